@@ -1,0 +1,14 @@
+//! Links the Linux binary without libc.
+//!
+//! The arguments are given here because `cargo install --git` does not read
+//! `.cargo/config.toml`, and because they must not reach tests or a user's program.
+//! macOS needs none: its loader insists on libSystem, and the linker's defaults suit that.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        for argument in ["-nostartfiles", "-nostdlib", "-static", "-no-pie"] {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
+    }
+}

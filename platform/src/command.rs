@@ -1,0 +1,85 @@
+//! Starting another program: fork, tidy up, exec.
+//!
+//! A program inherits more than it is passed: open descriptors, ignored signals and the signal
+//! mask all survive exec. The child clears them first. It does so without allocating, since the
+//! fork may have copied a lock that another thread held.
+
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::convert::Infallible;
+use core::ffi::CStr;
+
+use crate::children::{self, Side};
+use crate::kernel::Argument;
+use crate::process::{self, ExitCode, Pid};
+use crate::signal::{self, Signal};
+use crate::{Errno, Fd, Mode, Result, fd, os};
+
+/// A program to start. It gets descriptors 0 to 2 only, and every signal at its default.
+pub struct Command<'a> {
+    /// The file to run. No search path is consulted.
+    pub program: &'a CStr,
+    /// Its arguments, beginning with its own name.
+    pub arguments: &'a [CString],
+    /// Its whole environment, as `NAME=value`.
+    pub environment: &'a [CString],
+    /// Where it starts, if not where we are.
+    pub directory: Option<&'a CStr>,
+    /// What becomes its standard input, output and error.
+    pub standard: [Fd; 3],
+    /// Whether it leads a new process group. Ctrl-C then misses it, and one signal reaches it
+    /// together with everything that it starts.
+    pub own_group: bool,
+}
+
+impl Command<'_> {
+    /// Starts the program, or says why it could not be started. The caller must reap it.
+    pub fn spawn(&self) -> Result<Pid> {
+        let (arguments, environment) = (pointers(self.arguments), pointers(self.environment));
+        // A successful exec closes this pipe; a failed one sends its errno through.
+        let (report, reporter) = crate::pipe(Mode::Blocking)?;
+        let Side::Parent(child) = children::fork()? else {
+            let Err(error) = self.exec(&arguments, &environment, reporter.fd());
+            let _ = reporter.write(&error.0.to_ne_bytes());
+            process::exit(ExitCode(127));
+        };
+        drop(reporter);
+        let mut error = [0; 4];
+        if report.read_waiting(&mut error) != Ok(error.len()) {
+            return Ok(child);
+        }
+        let _ = children::wait(child);
+        Err(Errno(u32::from_ne_bytes(error)))
+    }
+
+    fn exec(&self, arguments: &[usize], environment: &[usize], keep: Fd) -> Result<Infallible> {
+        for (from, to) in self.standard.into_iter().zip([Fd::STDIN, Fd::STDOUT, Fd::STDERR]) {
+            if from != to {
+                // SAFETY: in this child, nothing will miss the descriptor that is replaced.
+                unsafe { os::fd::duplicate_onto(from, to) }?;
+            }
+        }
+        // SAFETY: this child goes on to exec or `_exit`, and uses no other descriptor.
+        unsafe { fd::close_all_except(&[keep]) };
+        if self.own_group {
+            // SAFETY: no memory is passed.
+            unsafe { syscall!(setpgid, 0, 0) }?;
+        }
+        if let Some(directory) = self.directory {
+            // SAFETY: the kernel reads the path up to its NUL.
+            unsafe { syscall!(chdir, directory) }?;
+        }
+        for signal in Signal::all().filter(|&it| it != Signal::SIGKILL && it != Signal::SIGSTOP) {
+            signal.reset()?;
+        }
+        signal::unblock_all()?;
+        // SAFETY: both arrays end with a null pointer, and the rest point to C strings.
+        unsafe { syscall!(execve, self.program, arguments, environment) }?;
+        unreachable!("execve returns only to fail")
+    }
+}
+
+fn pointers(strings: &[CString]) -> Vec<usize> {
+    let addresses = strings.iter().map(|string| string.as_c_str().word());
+    addresses.chain([0]).collect()
+}

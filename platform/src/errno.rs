@@ -1,0 +1,131 @@
+//! The kernel's error numbers, and the cell that remembers the last one.
+//!
+//! The cell is for people: `status` and the panic message show it. It is ours, so in a program
+//! that has a libc, that libc's `errno` is never touched.
+
+use core::fmt;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::os::abi;
+
+/// What a syscall gives.
+pub type Result<T> = core::result::Result<T, Errno>;
+
+/// Why a syscall failed. The numbers above 34 differ between the systems, so compare by name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Errno(pub(crate) u32);
+
+static LAST: AtomicU32 = AtomicU32::new(0);
+
+impl Errno {
+    /// The error of the last syscall that failed, in any thread.
+    pub fn last() -> Option<Self> {
+        Some(LAST.load(Relaxed)).filter(|&last| last != 0).map(Self)
+    }
+
+    /// The system's number, as `std::io::Error::from_raw_os_error` takes it.
+    pub const fn raw(self) -> i32 {
+        self.0 as i32
+    }
+
+    #[inline]
+    pub(crate) fn record(self) {
+        LAST.store(self.0, Relaxed);
+    }
+
+    /// Runs a signal handler's body, then puts the cell back as it was. A handler runs between
+    /// any two instructions, so also between a failed call and the code that asks why.
+    pub(crate) fn preserved(body: impl FnOnce()) {
+        let saved = LAST.load(Relaxed);
+        body();
+        LAST.store(saved, Relaxed);
+    }
+}
+
+macro_rules! errors {
+    ($($name:ident $meaning:literal,)*) => {
+        impl Errno {
+            $(#[doc = $meaning] pub const $name: Self = Self(abi::$name);)*
+
+            fn name_and_meaning(self) -> Option<(&'static str, &'static str)> {
+                match self {
+                    $(Self::$name => Some((stringify!($name), $meaning)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+errors! {
+    EPERM "operation not permitted",
+    ENOENT "no such file or directory",
+    ESRCH "no such process",
+    EINTR "interrupted by a signal",
+    EIO "input or output error",
+    ENXIO "no such device or address",
+    E2BIG "argument list too long",
+    ENOEXEC "not an executable format",
+    EBADF "bad file descriptor",
+    ECHILD "no child processes",
+    EAGAIN "resource temporarily unavailable",
+    ENOMEM "out of memory",
+    EACCES "permission denied",
+    EBUSY "resource busy",
+    EEXIST "already exists",
+    ENOTDIR "not a directory",
+    EISDIR "is a directory",
+    EINVAL "invalid argument",
+    ENFILE "too many open files in the system",
+    EMFILE "too many open files",
+    ENOTTY "not a terminal",
+    ETXTBSY "program file is open for writing",
+    ENOSPC "no space left",
+    EROFS "read-only file system",
+    EPIPE "broken pipe",
+    ERANGE "out of range",
+    ENAMETOOLONG "file name too long",
+    ENOSYS "no such syscall",
+    ELOOP "too many symbolic links",
+    ETIME "timer expired",
+    EPROTO "protocol error",
+    EILSEQ "illegal byte sequence",
+    EPROTOTYPE "protocol wrong for this socket",
+    EOPNOTSUPP "operation not supported",
+    EAFNOSUPPORT "address family not supported",
+    EADDRINUSE "address already in use",
+    EADDRNOTAVAIL "address not available",
+    ENETDOWN "network is down",
+    ENETUNREACH "network is unreachable",
+    ECONNABORTED "connection aborted",
+    ECONNRESET "connection reset by peer",
+    ENOBUFS "no buffer space available",
+    ENOTCONN "socket is not connected",
+    ETIMEDOUT "timed out",
+    ECONNREFUSED "connection refused",
+    EHOSTUNREACH "no route to host",
+    EINPROGRESS "operation in progress",
+    ECANCELED "operation cancelled",
+}
+
+/// The C name: `EAGAIN`.
+impl fmt::Debug for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name_and_meaning() {
+            Some((name, _)) => out.write_str(name),
+            None => write!(out, "errno {}", self.0),
+        }
+    }
+}
+
+/// The meaning and the C name: `broken pipe (EPIPE)`.
+impl fmt::Display for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name_and_meaning() {
+            Some((name, meaning)) => write!(out, "{meaning} ({name})"),
+            None => write!(out, "{self:?}"),
+        }
+    }
+}
+
+impl core::error::Error for Errno {}

@@ -1,0 +1,107 @@
+//! Files: opening, asking about and reading them.
+
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ops::Deref;
+use core::time::Duration;
+
+use crate::os::{self, abi};
+use crate::{Fd, OwnedFd, Result};
+
+/// An open file or directory.
+#[derive(Debug)]
+pub struct File(pub(crate) OwnedFd);
+
+/// What a descriptor refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Bytes on a file system.
+    Regular,
+    /// A folder.
+    Directory,
+    /// A pipe, a FIFO or a socket.
+    Channel,
+    /// A device, a terminal among them, or a symbolic link.
+    Other,
+}
+
+/// The part of `struct stat` that is the same on both systems.
+#[derive(Clone, Copy, Debug)]
+pub struct Metadata {
+    pub(crate) mode: u32,
+    /// The length in bytes.
+    pub size: u64,
+    /// When the contents last changed, since 1970. Earlier times read as zero.
+    pub modified: Duration,
+}
+
+impl File {
+    /// Opens a file to read.
+    pub fn open(path: &CStr) -> Result<Self> {
+        Self::open_at(WORKING_DIRECTORY, path, abi::O_RDONLY)
+    }
+
+    /// Opens a file to write, making it if it is missing and emptying it if not.
+    pub fn create(path: &CStr) -> Result<Self> {
+        let flags = abi::O_WRONLY | abi::O_CREAT | abi::O_TRUNC;
+        Self::open_at(WORKING_DIRECTORY, path, flags)
+    }
+
+    /// arm64 Linux has no plain `open`.
+    pub(crate) fn open_at(directory: Fd, path: &CStr, flags: u32) -> Result<Self> {
+        // SAFETY: the kernel reads `path` up to its NUL.
+        unsafe { syscall!(openat, directory, path, flags | abi::O_CLOEXEC, 0o666) }
+            .map(|fd| Self(OwnedFd::adopt(fd)))
+    }
+
+    /// Reads from `offset` without moving the file's own position.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        os::file::read_at(self.fd(), buffer, offset)
+    }
+}
+
+impl Deref for File {
+    type Target = OwnedFd;
+
+    fn deref(&self) -> &OwnedFd {
+        &self.0
+    }
+}
+
+pub(crate) const WORKING_DIRECTORY: Fd = Fd::from_raw(abi::AT_FDCWD);
+
+impl Fd {
+    /// Asks what this descriptor refers to: `fstat`.
+    pub fn metadata(self) -> Result<Metadata> {
+        os::file::metadata(self)
+    }
+}
+
+impl Metadata {
+    pub(crate) fn new(mode: u32, size: i64, seconds: i64, nanoseconds: u32) -> Self {
+        let modified = u64::try_from(seconds).map(|seconds| Duration::new(seconds, nanoseconds));
+        Self { mode, size: size as u64, modified: modified.unwrap_or_default() }
+    }
+
+    /// What sort of file it is.
+    pub fn kind(&self) -> Kind {
+        match self.mode & abi::S_IFMT {
+            abi::S_IFREG => Kind::Regular,
+            abi::S_IFDIR => Kind::Directory,
+            abi::S_IFIFO | abi::S_IFSOCK => Kind::Channel,
+            _ => Kind::Other,
+        }
+    }
+}
+
+/// Reads a whole file. Its stated size is not trusted: files under `/proc` state zero.
+pub fn read(path: &CStr) -> Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let (mut contents, mut piece) = (Vec::new(), [0; 16 * 1024]);
+    loop {
+        match file.read_waiting(&mut piece)? {
+            0 => return Ok(contents),
+            count => contents.extend_from_slice(&piece[..count]),
+        }
+    }
+}

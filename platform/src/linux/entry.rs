@@ -1,0 +1,60 @@
+//! The symbols that a Linux binary without libc must define.
+
+/// Defines the entry point, and the C functions that compiled Rust calls.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! entry_point {
+    ($main:path) => {
+        $crate::start_symbol!(enter);
+
+        /// The kernel leaves `argc` on the stack, then the arguments, a null, the environment and
+        /// another null.
+        unsafe extern "C" fn enter(stack: *const usize) -> ! {
+            // SAFETY: `_start` passes the stack pointer as the kernel left it.
+            unsafe {
+                let arguments = stack.add(1).cast::<*const core::ffi::c_char>();
+                $crate::runtime::start(arguments, arguments.add(*stack + 1), $main)
+            }
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn _Unwind_Resume() {}
+
+        $crate::c_functions! {
+            fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+                $crate::runtime::mem::copy(to, from, length);
+                to
+            }
+            fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+                $crate::runtime::mem::copy(to, from, length);
+                to
+            }
+            fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
+                $crate::runtime::mem::fill(to, byte as u8, length);
+                to
+            }
+            fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+                $crate::runtime::mem::compare(left, right, length)
+            }
+            fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+                $crate::runtime::mem::compare(left, right, length)
+            }
+            fn strlen(string: *const u8) -> usize {
+                $crate::runtime::mem::length(string)
+            }
+        }
+    };
+}
+
+/// Exports each function under its C name.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! c_functions {
+    ($(fn $name:ident $parameters:tt -> $result:ty { $($body:tt)* })*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name $parameters -> $result {
+            // SAFETY: the C function's contract is the one that its body asks for.
+            unsafe { $($body)* }
+        }
+    )*};
+}

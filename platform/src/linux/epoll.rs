@@ -1,0 +1,103 @@
+//! epoll, and its `epoll_event`.
+//!
+//! The kernel keeps the question between calls, in a tree of registrations. Each one hooks into
+//! its socket's wait queue and moves itself to a ready list when woken, so a wait costs what is
+//! ready and not what is watched.
+//!
+//! A registration belongs to the open file, not to the number. It outlives `close` while a
+//! duplicate or a forked child still has the file, so delete first and close after.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::time::Duration;
+
+use super::{abi, cpu, wait};
+use crate::time::{Timespec, milliseconds};
+use crate::{Errno, Fd, OwnedFd, Result};
+
+bitflags::bitflags! {
+    /// What is asked for, and what is reported.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[repr(transparent)]
+    pub struct EpollFlags: u32 {
+        /// There is something to read.
+        const EPOLLIN = abi::EPOLLIN;
+        /// There is room to write.
+        const EPOLLOUT = abi::EPOLLOUT;
+        /// An error is pending. Reported unasked.
+        const EPOLLERR = abi::EPOLLERR;
+        /// Both directions are shut. Reported unasked.
+        const EPOLLHUP = abi::EPOLLHUP;
+        /// The peer's FIN has come, perhaps behind unread data.
+        const EPOLLRDHUP = abi::EPOLLRDHUP;
+        /// Of all the epoll instances that wait for this file, wake one. Since Linux 4.5.
+        const EPOLLEXCLUSIVE = abi::EPOLLEXCLUSIVE;
+        /// Report each change once, instead of the state for as long as it lasts.
+        const EPOLLET = abi::EPOLLET;
+    }
+}
+
+/// `struct epoll_event`: 12 bytes on x86_64, where it is packed to match 32-bit x86, and 16 on
+/// arm64, where `data` is aligned.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(target_arch = "x86_64", repr(C, packed))]
+#[cfg_attr(target_arch = "aarch64", repr(C))]
+pub struct EpollEvent {
+    /// The question going in, and the answer coming out.
+    pub events: EpollFlags,
+    /// Ours. The kernel hands it back unread.
+    pub data: u64,
+}
+
+assert_layout!(EpollEvent = abi::epoll_event { events: events, data: data });
+
+/// An epoll instance. A fork shares it, registrations and all.
+pub struct Epoll(OwnedFd);
+
+/// `epoll_pwait2` came with Linux 5.11, and some container filters still refuse it.
+static HAS_FINE_TIMEOUTS: AtomicBool = AtomicBool::new(true);
+
+impl Epoll {
+    /// Makes an instance that watches nothing.
+    pub fn new() -> Result<Self> {
+        // SAFETY: no memory is passed.
+        unsafe { syscall!(epoll_create1, abi::EPOLL_CLOEXEC) }.map(|fd| Self(OwnedFd::adopt(fd)))
+    }
+
+    /// Registers `fd`. A regular file or `/dev/null` is refused with `EPERM`.
+    pub fn add(&self, fd: Fd, event: EpollEvent) -> Result<()> {
+        self.control(abi::EPOLL_CTL_ADD, fd, Some(&event))
+    }
+
+    /// Replaces the question, and looks at the file's state afresh.
+    pub fn modify(&self, fd: Fd, event: EpollEvent) -> Result<()> {
+        self.control(abi::EPOLL_CTL_MOD, fd, Some(&event))
+    }
+
+    /// Ends the registration.
+    pub fn delete(&self, fd: Fd) -> Result<()> {
+        self.control(abi::EPOLL_CTL_DEL, fd, None)
+    }
+
+    fn control(&self, operation: u32, fd: Fd, event: Option<&EpollEvent>) -> Result<()> {
+        // SAFETY: the kernel reads one event, unless the operation is to delete.
+        unsafe { syscall!(epoll_ctl, self.0.fd(), operation, fd, event) }.map(drop)
+    }
+
+    /// Sleeps until something is ready, and fills the start of `events`. `None` waits for ever.
+    ///
+    /// This fails with `EINTR` even when no handler ran: after a stop and continue, or when strace
+    /// attaches.
+    pub fn wait(&self, events: &mut [EpollEvent], timeout: Option<Duration>) -> Result<usize> {
+        if let Some(timeout) = wait::finer_than_milliseconds(timeout)
+            && HAS_FINE_TIMEOUTS.load(Relaxed)
+        {
+            let (room, timeout) = (events.len(), Timespec::new(timeout));
+            // SAFETY: the kernel reads the timeout and writes at most `room` events.
+            match unsafe { syscall!(epoll_pwait2, self.0.fd(), &mut *events, room, &timeout) } {
+                Err(Errno::ENOSYS | Errno::EPERM) => HAS_FINE_TIMEOUTS.store(false, Relaxed),
+                answer => return answer,
+            }
+        }
+        cpu::epoll_wait(self.0.fd(), events, milliseconds(timeout))
+    }
+}

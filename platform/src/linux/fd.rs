@@ -1,0 +1,62 @@
+//! Descriptors on Linux, where a call that makes one takes its flags too.
+
+use super::abi;
+use crate::file::Kind;
+use crate::{Fd, Mode, OwnedFd, Result};
+
+pub(crate) const PIPE_BUF: usize = abi::PIPE_BUF as usize;
+pub(crate) const GET_TERMINAL_SETTINGS: u32 = abi::TCGETS;
+
+/// Flags for a new descriptor. `SOCK_CLOEXEC` and `SOCK_NONBLOCK` have these same values.
+pub(super) fn creation_flags(mode: Mode) -> u32 {
+    match mode {
+        Mode::Blocking => abi::O_CLOEXEC,
+        Mode::NonBlocking => abi::O_CLOEXEC | abi::O_NONBLOCK,
+    }
+}
+
+pub(super) fn adopt_pair([one, other]: [u32; 2]) -> (OwnedFd, OwnedFd) {
+    (OwnedFd::adopt(one as usize), OwnedFd::adopt(other as usize))
+}
+
+pub(crate) fn pipe(mode: Mode) -> Result<(OwnedFd, OwnedFd)> {
+    let mut ends = [0u32; 2];
+    // SAFETY: the kernel writes two `int`s.
+    unsafe { syscall!(pipe2, &mut ends, creation_flags(mode)) }?;
+    Ok(adopt_pair(ends))
+}
+
+pub(crate) fn is_watchable(fd: Fd) -> bool {
+    fd.metadata().is_ok_and(|it| it.kind() == Kind::Channel) || fd.is_terminal()
+}
+
+/// # Safety
+///
+/// Whatever `to` was is closed.
+pub(crate) unsafe fn duplicate_onto(from: Fd, to: Fd) -> Result<()> {
+    // SAFETY: the caller gives up `to`.
+    unsafe { syscall!(dup3, from, to) }.map(drop)
+}
+
+/// Since Linux 5.9.
+///
+/// # Safety
+///
+/// Nothing may use or close these descriptors afterwards.
+pub(crate) unsafe fn close_range(first: Fd, last: Fd) -> Result<()> {
+    // SAFETY: the caller gives them up.
+    unsafe { syscall!(close_range, first, last) }.map(drop)
+}
+
+pub(crate) fn splice_pipe(capacity: usize) -> Result<(OwnedFd, OwnedFd)> {
+    let ends = pipe(Mode::Blocking)?;
+    // Refused when the user has too much in pipes already. The pipe then works in smaller steps.
+    // SAFETY: no memory is passed.
+    let _ = unsafe { syscall!(fcntl, ends.1.fd(), abi::F_SETPIPE_SZ, capacity) };
+    Ok(ends)
+}
+
+pub(crate) fn splice(from: Fd, to: Fd, count: usize) -> Result<usize> {
+    // SAFETY: both offsets are null, so no memory is passed.
+    unsafe { syscall!(splice, from, 0, to, 0, count) }
+}

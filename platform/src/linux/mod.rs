@@ -1,0 +1,47 @@
+//! Linux.
+//!
+//! Its syscall interface is stable, so a program may do without libc. A failed call returns minus
+//! its errno, which is why no successful result lies between -4095 and -1.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+pub(crate) mod cpu;
+
+pub(crate) mod abi;
+mod entry;
+pub mod epoll;
+pub(crate) mod fd;
+pub(crate) mod file;
+pub(crate) mod futex;
+pub(crate) mod limits;
+pub(crate) mod process;
+pub(crate) mod signal;
+pub(crate) mod socket;
+pub(crate) mod thread;
+pub(crate) mod time;
+pub mod uring;
+pub(crate) mod wait;
+
+pub(crate) use syscalls::Sysno;
+
+use crate::{Errno, Result};
+
+/// `syscall` on x86_64, `svc 0` on arm64.
+///
+/// # Safety
+///
+/// As for [`crate::kernel::call`].
+#[inline]
+pub(crate) unsafe fn trap(number: Sysno, [a, b, c, d, e, f]: [usize; 6]) -> Result<[usize; 2]> {
+    // SAFETY: the caller vouches for the arguments.
+    let answer = unsafe { syscalls::raw::syscall6(number as usize, a, b, c, d, e, f) };
+    Ok([decode(answer)?, 0])
+}
+
+#[inline]
+fn decode(answer: usize) -> Result<usize> {
+    match answer as isize {
+        error @ -4095..=-1 => Err(Errno(-error as u32)),
+        _ => Ok(answer),
+    }
+}

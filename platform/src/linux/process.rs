@@ -1,0 +1,28 @@
+//! Processes on Linux.
+
+use super::cpu;
+use crate::Result;
+use crate::children::Side;
+use crate::process::Pid;
+
+/// `PID_MAX_LIMIT`: `kernel.pid_max` cannot be set higher.
+pub(crate) const PID_LIMIT: usize = 1 << 22;
+
+/// The child knows itself by a result of zero.
+pub(crate) fn fork() -> Result<Side> {
+    Ok(match cpu::fork()? {
+        0 => Side::Child,
+        pid => Side::Parent(Pid(pid as i32)),
+    })
+}
+
+/// The call named `exit` ends one thread. C's `_exit` is `exit_group`.
+pub(crate) fn exit(code: u32) {
+    // SAFETY: no memory is passed.
+    let _ = unsafe { syscall!(exit_group, code) };
+}
+
+pub(crate) fn yield_cpu() {
+    // SAFETY: no memory is passed.
+    let _ = unsafe { syscall!(sched_yield) };
+}

@@ -1,0 +1,17 @@
+//! Clocks on Linux. `rustix` finds the vDSO, so reading one does not enter the kernel.
+
+use core::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) type Microseconds = i64;
+
+#[inline]
+pub(crate) fn monotonic_nanoseconds() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+pub(crate) fn since_epoch() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Realtime)).unwrap_or_default()
+}

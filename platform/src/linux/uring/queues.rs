@@ -1,0 +1,246 @@
+//! The submission and completion rings, in memory shared with the kernel.
+//!
+//! Each ring has one writer, who fills an entry and then publishes it by a Release store to the
+//! tail. The reader loads the tail with Acquire, and releases entries by moving the head.
+
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::time::Duration;
+
+use linux_raw_sys::general::MAP_SHARED;
+use linux_raw_sys::io_uring::io_uring_register_op as Register;
+
+use super::abi;
+use crate::kernel::Argument;
+use crate::memory::Mapping;
+use crate::time::Timespec;
+use crate::{Errno, Fd, OwnedFd, Result};
+
+/// `struct io_uring_sqe`: one request. Most fields are unions, named here for what we put in them.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Sqe {
+    pub(crate) opcode: u8,
+    pub(crate) flags: u8,
+    /// `ioprio`, which socket operations use to ask for multishot.
+    pub(crate) variant: u16,
+    pub(crate) fd: i32,
+    pub(crate) offset: u64,
+    pub(crate) address: u64,
+    pub(crate) length: u32,
+    /// The flags that the syscall of the same name would take.
+    pub(crate) call_flags: u32,
+    pub(crate) user_data: u64,
+    pub(crate) buffer_group: u16,
+    pub(crate) unused: [u16; 11],
+}
+
+/// `struct io_uring_cqe`: one result.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Cqe {
+    pub(crate) user_data: u64,
+    pub(crate) result: i32,
+    pub(crate) flags: u32,
+}
+
+assert_layout!(
+    Sqe = abi::io_uring_sqe {
+        opcode: opcode,
+        flags: flags,
+        variant: ioprio,
+        fd: fd,
+        offset: __bindgen_anon_1,
+        address: __bindgen_anon_2,
+        length: len,
+        call_flags: __bindgen_anon_3,
+        user_data: user_data,
+        buffer_group: __bindgen_anon_4,
+    }
+);
+assert_layout!(Cqe = abi::io_uring_cqe { user_data: user_data, result: res, flags: flags });
+
+const SUBMISSIONS: u32 = 256;
+const COMPLETIONS: u32 = 1024;
+
+/// With `DEFER_TASKRUN` the kernel finishes our receives only when we ask for completions, in a
+/// batch, instead of interrupting us for each; it needs `SINGLE_ISSUER`. `TASKRUN_FLAG` tells us
+/// when such work is waiting, and `SUBMIT_ALL` keeps one bad request from holding back the rest.
+const SETUP_FLAGS: u32 = abi::IORING_SETUP_SINGLE_ISSUER
+    | abi::IORING_SETUP_DEFER_TASKRUN
+    | abi::IORING_SETUP_TASKRUN_FLAG
+    | abi::IORING_SETUP_SUBMIT_ALL
+    | abi::IORING_SETUP_CQSIZE;
+
+pub(super) struct Queues {
+    fd: OwnedFd,
+    /// The ring's place in the thread's own table, which spares each call a descriptor look-up.
+    registered: u32,
+    layout: abi::io_uring_params,
+    /// Both rings' heads and tails, and the completions.
+    rings: Mapping,
+    submissions: Mapping,
+    one_thread: PhantomData<*const ()>,
+}
+
+impl Queues {
+    pub(super) fn new() -> Result<Self> {
+        // SAFETY: the struct is all integers.
+        let mut layout: abi::io_uring_params = unsafe { core::mem::zeroed() };
+        (layout.flags, layout.cq_entries) = (SETUP_FLAGS, COMPLETIONS);
+        // SAFETY: the kernel reads and fills in `layout`.
+        let fd = OwnedFd::adopt(unsafe { syscall!(io_uring_setup, SUBMISSIONS, &mut layout) }?);
+
+        let map = |length, at: u32| Mapping::new(length, MAP_SHARED, fd.fd(), at.into());
+        let (order, count) = (layout.sq_off.array as usize, SUBMISSIONS as usize);
+        let rings = map(order + count * size_of::<u32>(), abi::IORING_OFF_SQ_RING)?;
+        let submissions = map(count * size_of::<Sqe>(), abi::IORING_OFF_SQES)?;
+
+        let mut slot = ring_slot(u32::MAX, fd.raw() as u64);
+        // SAFETY: the kernel reads `slot` and writes the place that it picked there.
+        unsafe { register(fd.fd(), Register::IORING_REGISTER_RING_FDS, &mut slot) }?;
+        let queues = Self {
+            fd,
+            registered: slot.offset,
+            layout,
+            rings,
+            submissions,
+            one_thread: PhantomData,
+        };
+        // The ring proper holds indices into the array of entries. We use them in order.
+        for index in 0..SUBMISSIONS {
+            queues.shared(layout.sq_off.array + 4 * index).store(index, Relaxed);
+        }
+        Ok(queues)
+    }
+
+    pub(super) fn fd(&self) -> Fd {
+        self.fd.fd()
+    }
+
+    fn shared(&self, offset: u32) -> &AtomicU32 {
+        // SAFETY: the offset is one that the kernel gave, of an aligned word in this mapping.
+        unsafe { self.rings.start.add(offset as usize).cast().as_ref() }
+    }
+
+    fn has_flag(&self, flags: u32) -> bool {
+        self.shared(self.layout.sq_off.flags).load(Relaxed) & flags != 0
+    }
+
+    /// Entries written that the kernel has not taken.
+    fn unsubmitted(&self) -> u32 {
+        let tail = self.shared(self.layout.sq_off.tail).load(Relaxed);
+        tail.wrapping_sub(self.shared(self.layout.sq_off.head).load(Acquire))
+    }
+
+    /// The kernel has taken every one of `entries` when this returns.
+    pub(super) fn submit_and_wait(
+        &mut self,
+        entries: impl Iterator<Item = Sqe>,
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        for entry in entries {
+            while self.unsubmitted() == SUBMISSIONS {
+                self.enter(0, 0, None)?;
+            }
+            let tail = self.shared(self.layout.sq_off.tail);
+            let index = tail.load(Relaxed);
+            let slots = self.submissions.start.cast::<Sqe>();
+            // SAFETY: the slot is inside the mapping, and the kernel has finished with it.
+            unsafe { slots.add((index % SUBMISSIONS) as usize).write(entry) };
+            tail.store(index.wrapping_add(1), Release);
+        }
+        if timeout != Some(Duration::ZERO) {
+            self.enter(abi::IORING_ENTER_GETEVENTS, 1, timeout)?;
+        } else if self.unsubmitted() > 0 || self.has_flag(abi::IORING_SQ_TASKRUN) {
+            self.enter(abi::IORING_ENTER_GETEVENTS, 0, None)?;
+        }
+        // Short of memory, the kernel takes fewer than it was offered.
+        while self.unsubmitted() > 0 {
+            self.enter(0, 0, None)?;
+        }
+        Ok(())
+    }
+
+    /// Moves every completion to `into`. Those that found the ring full wait in a list inside the
+    /// kernel, and come over only when it is entered again.
+    pub(super) fn collect(&mut self, into: &mut Vec<Cqe>) -> Result<()> {
+        let offsets = self.layout.cq_off;
+        loop {
+            let (head, tail) = (self.shared(offsets.head), self.shared(offsets.tail).load(Acquire));
+            let first = head.load(Relaxed);
+            into.extend((0..tail.wrapping_sub(first)).map(|step| {
+                let index = (first.wrapping_add(step) % COMPLETIONS) as usize;
+                // SAFETY: the entry is inside the mapping, and the tail has published it.
+                unsafe {
+                    self.rings.start.add(offsets.cqes as usize).cast::<Cqe>().add(index).read()
+                }
+            }));
+            head.store(tail, Release);
+            if !self.has_flag(abi::IORING_SQ_CQ_OVERFLOW) {
+                return Ok(());
+            }
+            self.enter(abi::IORING_ENTER_GETEVENTS, 0, None)?;
+        }
+    }
+
+    /// Submits what is in the ring and, with `GETEVENTS`, waits for `wanted` completions.
+    fn enter(&self, flags: u32, wanted: u32, timeout: Option<Duration>) -> Result<()> {
+        let timeout = timeout.map(Timespec::new);
+        let extra = timeout.as_ref().map(|timeout| abi::io_uring_getevents_arg {
+            sigmask: 0,
+            sigmask_sz: 0,
+            min_wait_usec: 0,
+            ts: timeout.word() as u64,
+        });
+        let (flags, extra_size) = match &extra {
+            Some(extra) => (flags | abi::IORING_ENTER_EXT_ARG, size_of_val(extra)),
+            None => (flags, 0),
+        };
+        let (ring, flags) = (self.registered, flags | abi::IORING_ENTER_REGISTERED_RING);
+        let (count, extra) = (self.unsubmitted(), extra.as_ref());
+        // SAFETY: the kernel reads `extra` and the timeout. The only addresses in entries are those
+        // of sends, whose bytes `Ring::turn` keeps until they are over.
+        match unsafe { syscall!(io_uring_enter, ring, count, wanted, flags, extra, extra_size) } {
+            Ok(_) | Err(Errno::EINTR | Errno::ETIME | Errno::EAGAIN) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// A request holds its socket open, and closing the ring cancels requests only later, in the
+/// background. Cancelling now lets clients see the end and frees the port before we exit.
+impl Drop for Queues {
+    fn drop(&mut self) {
+        // SAFETY: the struct is all integers.
+        let mut everything: abi::io_uring_sync_cancel_reg = unsafe { core::mem::zeroed() };
+        everything.flags = abi::IORING_ASYNC_CANCEL_ANY;
+        (everything.timeout.tv_sec, everything.timeout.tv_nsec) = (-1, -1);
+        // SAFETY: the kernel reads one struct of the type that this operation takes.
+        let _ =
+            unsafe { register(self.fd(), Register::IORING_REGISTER_SYNC_CANCEL, &mut everything) };
+        // A cancelled request lets go of its socket when its completion is made.
+        while self.has_flag(abi::IORING_SQ_TASKRUN) {
+            if self.enter(abi::IORING_ENTER_GETEVENTS, 0, None).is_err() {
+                break;
+            }
+        }
+        let mut slot = ring_slot(self.registered, 0);
+        // SAFETY: as above.
+        let _ = unsafe { register(self.fd(), Register::IORING_UNREGISTER_RING_FDS, &mut slot) };
+    }
+}
+
+fn ring_slot(offset: u32, data: u64) -> abi::io_uring_rsrc_update {
+    abi::io_uring_rsrc_update { offset, resv: 0, data }
+}
+
+/// # Safety
+///
+/// `T` must be the struct that `operation` takes, and any address in it must stay valid.
+pub(super) unsafe fn register<T>(ring: Fd, operation: Register, argument: &mut T) -> Result<()> {
+    // SAFETY: the caller vouches for the argument, of which there is one.
+    unsafe { syscall!(io_uring_register, ring, operation as u32, argument, 1) }.map(drop)
+}

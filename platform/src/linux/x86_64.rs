@@ -1,0 +1,148 @@
+//! Linux on x86_64: what takes assembly, and the old calls that arm64 never had.
+//!
+//! The number goes in rax and the arguments in rdi, rsi, rdx, r10, r8 and r9. The result comes
+//! back in rax, and `syscall` itself overwrites rcx and r11.
+
+use core::arch::{asm, naked_asm};
+use core::time::Duration;
+
+use super::Sysno;
+use super::epoll::EpollEvent;
+use crate::poll::PollFd;
+use crate::select::FdSet;
+use crate::time::Timeval;
+use crate::{Fd, Result};
+
+/// Defines `_start`. The kernel jumps there with `argc` at the top of the stack and no return
+/// address; the `call` supplies one, and with it the alignment that a function expects.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! start_symbol {
+    ($enter:path) => {
+        core::arch::global_asm!(
+            ".globl _start",
+            "_start:",
+            "xor ebp, ebp",
+            "mov rdi, rsp",
+            "call {}",
+            sym $enter,
+        );
+    };
+}
+
+/// Where a signal handler returns to. The kernel then restores the interrupted registers.
+#[unsafe(naked)]
+pub(super) extern "C" fn return_from_handler() {
+    naked_asm!("mov eax, {}", "syscall", const Sysno::rt_sigreturn as u32)
+}
+
+/// `clone` for a thread. It cannot be an ordinary call: the new thread wakes up after the same
+/// instruction but on an empty stack, with no frame to return to.
+///
+/// # Safety
+///
+/// `stack` must be the aligned top of memory that only the new thread uses.
+pub(super) unsafe fn clone_thread(
+    flags: u32,
+    stack: usize,
+    entry: unsafe extern "C" fn(usize) -> !,
+    argument: usize,
+) -> usize {
+    let answer;
+    // SAFETY: the parent leaves the block as from any syscall, and the child never leaves it.
+    unsafe {
+        asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "xor ebp, ebp",
+            "mov rdi, r13",
+            "call r12",
+            "2:",
+            inlateout("rax") Sysno::clone as usize => answer,
+            in("rdi") flags as usize,
+            in("rsi") stack,
+            in("r12") entry,
+            in("r13") argument,
+            lateout("rcx") _,
+            lateout("r11") _,
+        );
+    }
+    answer
+}
+
+/// Unmaps the stack that it is running on and ends the thread, using registers only.
+///
+/// # Safety
+///
+/// Signals must be blocked, and nothing else may refer to that memory.
+pub(super) unsafe fn unmap_stack_and_exit(start: usize, length: usize) -> ! {
+    // SAFETY: the caller gives up the stack, and nothing here touches it.
+    unsafe {
+        asm!(
+            "syscall",
+            "mov eax, {exit}",
+            "xor edi, edi",
+            "syscall",
+            exit = const Sysno::exit as u32,
+            in("rax") Sysno::munmap as usize,
+            in("rdi") start,
+            in("rsi") length,
+            options(noreturn, nostack),
+        )
+    }
+}
+
+/// Copies forwards a cache line at a time, if the copy is long enough to repay the slow start of
+/// `rep movsb` and the ranges are far enough apart for its fast path.
+///
+/// # Safety
+///
+/// As for `memmove`, and `to` must not lie inside the source.
+#[inline(always)]
+pub(crate) unsafe fn copy_in_bulk(to: *mut u8, from: *const u8, length: usize) -> bool {
+    let is_worthwhile = length >= 2048 && from.addr().wrapping_sub(to.addr()) >= 64;
+    if is_worthwhile {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe {
+            asm!(
+                "rep movsb",
+                inout("rdi") to => _,
+                inout("rsi") from => _,
+                inout("rcx") length => _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+    is_worthwhile
+}
+
+pub(super) fn fork() -> Result<usize> {
+    // SAFETY: no memory is passed, and the child gets its own copy of all there is.
+    unsafe { syscall!(fork) }
+}
+
+/// # Safety
+///
+/// Both sets must have `nfds` bits.
+pub(crate) unsafe fn select(
+    nfds: usize,
+    read: &mut FdSet,
+    write: &mut FdSet,
+    timeout: Option<Duration>,
+) -> Result<usize> {
+    // SAFETY: the kernel rewrites `nfds` bits of each set, and the timeout with the time left.
+    unsafe { syscall!(select, nfds, read, write, 0, timeout.map(Timeval::new).as_mut()) }
+}
+
+pub(super) fn poll(entries: &mut [PollFd], milliseconds: i32) -> Result<usize> {
+    let count = entries.len();
+    // SAFETY: the kernel reads and writes `count` entries.
+    unsafe { syscall!(poll, entries, count, milliseconds) }
+}
+
+pub(super) fn epoll_wait(epoll: Fd, events: &mut [EpollEvent], milliseconds: i32) -> Result<usize> {
+    let room = events.len();
+    // SAFETY: the kernel writes at most `room` events.
+    unsafe { syscall!(epoll_wait, epoll, events, room, milliseconds) }
+}

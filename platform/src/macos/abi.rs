@@ -1,0 +1,71 @@
+//! Darwin's constants, and the check of the structs that both systems share.
+
+constants! { u32:
+    EPERM = 1, ENOENT = 2, ESRCH = 3, EINTR = 4, EIO = 5, ENXIO = 6, E2BIG = 7, ENOEXEC = 8,
+    EBADF = 9, ECHILD = 10, ENOMEM = 12, EACCES = 13, EBUSY = 16, EEXIST = 17, ENOTDIR = 20,
+    EISDIR = 21, EINVAL = 22, ENFILE = 23, EMFILE = 24, ENOTTY = 25, ETXTBSY = 26, ENOSPC = 28,
+    EROFS = 30, EPIPE = 32, ERANGE = 34, EAGAIN = 35, EINPROGRESS = 36, EPROTOTYPE = 41,
+    EAFNOSUPPORT = 47, EADDRINUSE = 48, EADDRNOTAVAIL = 49, ENETDOWN = 50, ENETUNREACH = 51,
+    ECONNABORTED = 53, ECONNRESET = 54, ENOBUFS = 55, ENOTCONN = 57, ETIMEDOUT = 60,
+    ECONNREFUSED = 61, ELOOP = 62, ENAMETOOLONG = 63, EHOSTUNREACH = 65, ENOSYS = 78,
+    ECANCELED = 89, EILSEQ = 92, EPROTO = 100, ETIME = 101, EOPNOTSUPP = 102,
+
+    SIGHUP = 1, SIGINT = 2, SIGQUIT = 3, SIGKILL = 9, SIGSEGV = 11, SIGPIPE = 13, SIGALRM = 14,
+    SIGTERM = 15, SIGSTOP = 17, SIGCONT = 19, SIGCHLD = 20, SIGWINCH = 28, SIGUSR1 = 30,
+    SIGUSR2 = 31, SA_NOCLDSTOP = 8, SIG_SETMASK = 3, ITIMER_REAL = 0,
+
+    O_RDONLY = 0, O_WRONLY = 1, O_RDWR = 2, O_CREAT = 0x200, O_TRUNC = 0x400,
+    O_CLOEXEC = 0x100_0000, F_SETFD = 2, FD_CLOEXEC = 1, FIONBIO = 0x8004_667e,
+    S_IFMT = 0o170_000, S_IFIFO = 0o010_000, S_IFDIR = 0o040_000, S_IFREG = 0o100_000,
+    S_IFSOCK = 0o140_000,
+
+    AF_UNIX = 1, AF_INET = 2, AF_INET6 = 30, SOCK_STREAM = 1, SOL_SOCKET = 0xffff,
+    SO_REUSEADDR = 4, SO_LINGER = 0x80, SO_REUSEPORT = 0x200, SO_ERROR = 0x1007, IPPROTO_TCP = 6,
+    TCP_NODELAY = 1, IPPROTO_IPV6 = 41, IPV6_V6ONLY = 27, MSG_NOSIGNAL = 0x8_0000, SHUT_WR = 1,
+
+    POLLIN = 1, POLLOUT = 4, POLLERR = 8, POLLHUP = 0x10, POLLNVAL = 0x20,
+
+    PROT_READ = 1, PROT_WRITE = 2, MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_ANONYMOUS = 0x1000,
+
+    WNOHANG = 1, RLIMIT_NOFILE = 8, RUSAGE_SELF = 0,
+}
+
+constants! { i32: AT_FDCWD = -2, RUSAGE_CHILDREN = -1 }
+
+#[cfg(test)]
+mod layouts {
+    use crate::address::{IPV4_LENGTH, RawAddress};
+    use crate::limits::Limit;
+    use crate::poll::PollFd;
+    use crate::process::RawUsage;
+    use crate::select::{FD_SETSIZE, FdSet};
+    use crate::time::{Timespec, Timeval};
+
+    assert_layout!(FdSet = libc::fd_set {});
+    assert_layout!(PollFd = libc::pollfd { fd: fd, events: events, revents: revents });
+    assert_layout!(Timespec = libc::timespec { seconds: tv_sec, nanoseconds: tv_nsec });
+    assert_layout!(Timeval = libc::timeval { seconds: tv_sec, microseconds: tv_usec });
+    assert_layout!([Timeval; 2] = libc::itimerval {});
+    assert_layout!([i32; 2] = libc::linger {});
+    assert_layout!(Limit = libc::rlimit { soft: rlim_cur, hard: rlim_max });
+    assert_layout!(
+        RawUsage = libc::rusage { user: ru_utime, system: ru_stime, voluntary_switches: ru_nvcsw }
+    );
+    assert_layout!(
+        RawAddress = libc::sockaddr_in6 {
+            head: sin6_len,
+            port: sin6_port,
+            ipv4_or_flow: sin6_flowinfo,
+            ipv6: sin6_addr,
+            scope: sin6_scope_id,
+        }
+    );
+    const _: () = {
+        use core::mem::offset_of;
+        assert!(FD_SETSIZE == libc::FD_SETSIZE);
+        assert!(IPV4_LENGTH == size_of::<libc::sockaddr_in>());
+        assert!(offset_of!(libc::sockaddr_in, sin_family) == 1);
+        assert!(offset_of!(libc::sockaddr_in, sin_addr) == offset_of!(RawAddress, ipv4_or_flow));
+        assert!(size_of::<crate::os::time::Microseconds>() == size_of::<libc::suseconds_t>());
+    };
+}

@@ -1,0 +1,38 @@
+//! macOS.
+//!
+//! Apple promises a stable libSystem, not stable syscalls. These follow the source of XNU 11417
+//! (macOS 15) and need macOS 11 or later. The loader insists on libSystem, and we take from it
+//! only `mem*` and thread creation.
+//!
+//! A failed call sets the carry flag and leaves a positive errno where its result would be.
+
+/// Defines constants. A test build also checks each against the `libc` crate's of the same name.
+macro_rules! constants {
+    ($type:ty: $($name:ident = $value:expr),* $(,)?) => {$(
+        pub(crate) const $name: $type = $value;
+        #[cfg(test)]
+        const _: () = assert!($name as i128 == libc::$name as i128);
+    )*};
+}
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod cpu;
+
+pub(crate) mod abi;
+mod entry;
+pub(crate) mod fd;
+pub(crate) mod file;
+pub(crate) mod futex;
+pub mod kqueue;
+pub(crate) mod limits;
+mod numbers;
+pub(crate) mod process;
+pub(crate) mod signal;
+pub(crate) mod socket;
+pub(crate) mod thread;
+pub(crate) mod time;
+pub(crate) mod wait;
+
+pub(crate) use cpu::trap;
+pub(crate) use numbers::Sysno;

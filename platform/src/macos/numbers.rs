@@ -1,0 +1,66 @@
+//! Darwin's syscall numbers, from `bsd/kern/syscalls.master`. Both CPUs use the same ones.
+
+/// Named as in that file, and as dtruss prints them.
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sysno {
+    exit = 1,
+    fork = 2,
+    read = 3,
+    write = 4,
+    close = 6,
+    wait4 = 7,
+    chdir = 12,
+    getpid = 20,
+    recvfrom = 29,
+    accept = 30,
+    getpeername = 31,
+    getsockname = 32,
+    kill = 37,
+    pipe = 42,
+    sigaction = 46,
+    ioctl = 54,
+    execve = 59,
+    munmap = 73,
+    setpgid = 82,
+    setitimer = 83,
+    dup2 = 90,
+    fcntl = 92,
+    select = 93,
+    socket = 97,
+    connect = 98,
+    bind = 104,
+    setsockopt = 105,
+    listen = 106,
+    gettimeofday = 116,
+    getrusage = 117,
+    getsockopt = 118,
+    sendto = 133,
+    shutdown = 134,
+    socketpair = 135,
+    pread = 153,
+    sigreturn = 184,
+    getrlimit = 194,
+    setrlimit = 195,
+    mmap = 197,
+    sysctl = 202,
+    poll = 230,
+    __pthread_sigmask = 329,
+    sendfile = 337,
+    fstat64 = 339,
+    kqueue = 362,
+    kevent = 363,
+    openat = 463,
+    ulock_wait = 515,
+    ulock_wake = 516,
+}
+
+/// Calls into Mach, the other half of XNU, from `osfmk/kern/syscall_sw.c`. They are numbered apart,
+/// and report nothing through the carry flag.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MachTrap {
+    /// `swtch_pri`, which is all that libSystem's `sched_yield` does.
+    Yield = 59,
+    /// `mach_timebase_info`.
+    Timebase = 89,
+}

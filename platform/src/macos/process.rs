@@ -1,0 +1,31 @@
+//! Processes on macOS.
+
+use super::numbers::MachTrap;
+use super::{Sysno, cpu};
+use crate::children::Side;
+use crate::process::Pid;
+use crate::{Result, kernel};
+
+/// Above `PID_MAX`, which is 99999.
+pub(crate) const PID_LIMIT: usize = 1 << 17;
+
+/// Both sides get the child's pid. The second result register is 1 in the child, and it is
+/// libSystem that turns this into the zero that C programs see.
+pub(crate) fn fork() -> Result<Side> {
+    // SAFETY: no memory is passed, and the child gets its own copy of all there is.
+    Ok(match unsafe { kernel::call(Sysno::fork, [0; 6]) }? {
+        [pid, 0] => Side::Parent(Pid(pid as i32)),
+        _ => Side::Child,
+    })
+}
+
+/// Ends every thread.
+pub(crate) fn exit(code: u32) {
+    // SAFETY: no memory is passed.
+    let _ = unsafe { syscall!(exit, code) };
+}
+
+pub(crate) fn yield_cpu() {
+    // SAFETY: no memory is passed.
+    unsafe { cpu::mach_trap(MachTrap::Yield, 0) };
+}

@@ -1,0 +1,42 @@
+//! Clocks on macOS.
+//!
+//! libSystem reads them from a page that the kernel shares, but that page's layout is private, so
+//! each reading here is a syscall. There is no `clock_gettime`: `gettimeofday` serves both clocks.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::time::Duration;
+
+use super::cpu;
+use super::numbers::MachTrap;
+use crate::kernel::Argument;
+use crate::time::Timeval;
+
+pub(crate) type Microseconds = i32;
+
+/// The third argument, which C's prototype lacks, receives `mach_absolute_time`.
+pub(crate) fn monotonic_nanoseconds() -> u64 {
+    let mut ticks = 0u64;
+    // SAFETY: the kernel writes one 64-bit count.
+    let _ = unsafe { syscall!(gettimeofday, 0, 0, &mut ticks) };
+    ticks_to_nanoseconds(ticks)
+}
+
+/// A tick is a nanosecond on Intel but not on Apple silicon, so the kernel is asked, once.
+pub(crate) fn ticks_to_nanoseconds(ticks: u64) -> u64 {
+    static TIMEBASE: AtomicU64 = AtomicU64::new(0);
+    let mut timebase = TIMEBASE.load(Relaxed);
+    if timebase == 0 {
+        // SAFETY: the kernel writes two 32-bit words.
+        unsafe { cpu::mach_trap(MachTrap::Timebase, (&mut timebase).word()) };
+        TIMEBASE.store(timebase, Relaxed);
+    }
+    let (numerator, denominator) = (timebase as u32, timebase >> 32);
+    (u128::from(ticks) * u128::from(numerator) / u128::from(denominator)) as u64
+}
+
+pub(crate) fn since_epoch() -> Duration {
+    let mut now = Timeval::default();
+    // SAFETY: the kernel writes one `timeval`, and the other two pointers are null.
+    let _ = unsafe { syscall!(gettimeofday, &mut now) };
+    now.duration()
+}

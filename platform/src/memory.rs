@@ -1,0 +1,91 @@
+//! Memory straight from the kernel.
+//!
+//! `mmap` only reserves addresses. A page costs nothing until it is first touched, so a large
+//! buffer that only ever sees short lines takes one page.
+
+use core::ops::{Deref, DerefMut};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicU64;
+
+use crate::os::abi;
+use crate::{Fd, Result};
+
+/// A range of addresses, unmapped when this is dropped.
+pub(crate) struct Mapping {
+    pub(crate) start: NonNull<u8>,
+    pub(crate) length: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to the thread that made it.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub(crate) fn new(length: usize, flags: u32, file: Fd, offset: u64) -> Result<Self> {
+        let access = abi::PROT_READ | abi::PROT_WRITE;
+        // SAFETY: with no address asked for, the kernel picks one that nothing else uses.
+        let address = unsafe { syscall!(mmap, 0, length, access, flags, file, offset) }?;
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(address));
+        Ok(Self { start: start.ok_or(crate::Errno::ENOMEM)?, length })
+    }
+
+    /// Zeroed memory, which a fork copies.
+    pub(crate) fn private(length: usize) -> Result<Self> {
+        Self::new(length, abi::MAP_PRIVATE | abi::MAP_ANONYMOUS, NO_FILE, 0)
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.start.as_ptr().expose_provenance()
+    }
+
+    /// Gives up the duty to unmap.
+    pub(crate) fn leak(self) -> NonNull<u8> {
+        core::mem::ManuallyDrop::new(self).start
+    }
+}
+
+const NO_FILE: Fd = Fd::from_raw(-1);
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this was the range's only owner.
+        let _ = unsafe { syscall!(munmap, self.address(), self.length) };
+    }
+}
+
+/// A zeroed buffer that takes memory only where it has been written.
+pub struct Pages(Mapping);
+
+impl Pages {
+    /// Reserves `length` bytes.
+    pub fn new(length: usize) -> Result<Self> {
+        Mapping::private(length).map(Self)
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the whole mapping is readable, initialised and ours.
+        unsafe { core::slice::from_raw_parts(self.0.start.as_ptr(), self.0.length) }
+    }
+}
+
+impl DerefMut for Pages {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above, and `&mut self` makes this the only reference.
+        unsafe { core::slice::from_raw_parts_mut(self.0.start.as_ptr(), self.0.length) }
+    }
+}
+
+/// Counters that a fork shares instead of copying, so a parent sees what its children add.
+/// They start at zero and last as long as the process.
+pub fn shared_counters(count: usize) -> Result<&'static [AtomicU64]> {
+    let flags = abi::MAP_SHARED | abi::MAP_ANONYMOUS;
+    let length = count.saturating_mul(size_of::<AtomicU64>());
+    let start = Mapping::new(length, flags, NO_FILE, 0)?.leak();
+    // SAFETY: the mapping is aligned, zeroed, never unmapped, and only ever used atomically.
+    Ok(unsafe { core::slice::from_raw_parts(start.as_ptr().cast(), count) })
+}

@@ -1,0 +1,52 @@
+//! Moving bytes from one descriptor to another without bringing them into this process.
+//!
+//! Linux's `splice` passes references to pages instead of copying them, but one side of each call
+//! must be a pipe. So a relay is a pipe, filled and then drained. macOS has nothing like it.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use crate::{Fd, OwnedFd, Result, os};
+
+/// A pipe that bytes pass through. It must be drained before it is filled again.
+pub struct Relay {
+    outlet: OwnedFd,
+    inlet: OwnedFd,
+    held: usize,
+}
+
+/// What the pipe is asked to hold. An unprivileged process may ask for up to 1 MiB.
+const CAPACITY: usize = 256 * 1024;
+
+impl Relay {
+    /// Fails with `ENOSYS` on macOS.
+    pub fn new() -> Result<Self> {
+        let (outlet, inlet) = os::fd::splice_pipe(CAPACITY)?;
+        Ok(Self { outlet, inlet, held: 0 })
+    }
+
+    /// Takes what `source` has, waiting as a read of it would.
+    ///
+    /// Zero does not prove the end of input: on a socket, `splice` also stops at TCP's urgent
+    /// mark, which only an ordinary read steps over.
+    pub fn fill(&mut self, source: Fd) -> Result<usize> {
+        self.held = os::fd::splice(source, self.inlet.fd(), CAPACITY)?;
+        Ok(self.held)
+    }
+
+    /// Gives `sink` as much as it takes in one call. True if that was everything.
+    pub fn drain(&mut self, sink: Fd) -> Result<bool> {
+        self.held -= os::fd::splice(self.outlet.fd(), sink, self.held)?;
+        Ok(self.held == 0)
+    }
+
+    /// Empties the pipe into memory.
+    pub fn take_rest(&mut self) -> Result<Vec<u8>> {
+        let mut rest = vec![0; self.held];
+        while self.held > 0 {
+            let filled = rest.len() - self.held;
+            self.held -= self.outlet.read_waiting(&mut rest[filled..])?;
+        }
+        Ok(rest)
+    }
+}

@@ -1,0 +1,138 @@
+//! What libc would have given a binary: an entry point, an allocator, a panic handler, `mem*`
+//! and threads.
+//!
+//! None of it is active until a binary invokes [`main!`](crate::main). A test, or a `std` program
+//! that links the library, keeps its own.
+
+mod heap;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub mod mem;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char};
+use core::fmt::{self, Write};
+use core::panic::PanicInfo;
+
+#[doc(hidden)]
+pub use heap::Heap;
+
+use crate::file::{File, WORKING_DIRECTORY};
+use crate::os::{self, abi};
+use crate::process::{self, ExitCode};
+use crate::signal::{self, Signal};
+use crate::{Errno, Fd, Result};
+
+/// Makes `$main`, a `fn(Startup) -> ExitCode`, the whole of a `no_std`, `no_main` binary.
+#[macro_export]
+macro_rules! main {
+    ($main:path) => {
+        #[global_allocator]
+        // SAFETY: a program has one global allocator.
+        static HEAP: $crate::runtime::Heap = unsafe { $crate::runtime::Heap::new() };
+
+        #[panic_handler]
+        fn panic(info: &core::panic::PanicInfo) -> ! {
+            $crate::runtime::panic(info)
+        }
+
+        // The precompiled `core` and `alloc` name this for unwinding, which never begins.
+        #[unsafe(no_mangle)]
+        extern "C" fn rust_eh_personality() {}
+
+        $crate::entry_point!($main);
+    };
+}
+
+/// What a program is started with.
+pub struct Startup {
+    /// The command line, beginning with the program's name.
+    pub arguments: Vec<&'static CStr>,
+    /// The environment, as `NAME=value`.
+    pub environment: Vec<&'static CStr>,
+    /// The right to start threads.
+    pub threads: Threads,
+}
+
+/// Starts threads in a binary made by [`main!`](crate::main), which is the only source of one.
+///
+/// A raw Linux thread shares its parent's thread-local storage. That is harmless where there is
+/// none, and would corrupt a program that has a libc.
+#[derive(Clone, Copy)]
+pub struct Threads(());
+
+/// Address space only: a thread pays for the pages it touches.
+pub(crate) const THREAD_STACK_BYTES: usize = 256 * 1024;
+
+/// A thread's work. It is boxed once more to cross a C interface as one word.
+pub(crate) type Work = Box<dyn FnOnce() + Send>;
+
+impl Threads {
+    /// Runs `work` on a new, detached thread. It blocks all signals, so that they interrupt the
+    /// main thread. On failure `work` is dropped.
+    pub fn spawn(self, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        let work: Work = Box::new(move || {
+            let _ = signal::block_all();
+            work();
+        });
+        // SAFETY: a `Threads` exists, so the process was started by `start`.
+        unsafe { os::thread::spawn(work) }
+    }
+}
+
+/// Runs `main` and exits.
+///
+/// # Safety
+///
+/// Only the entry point may call this, with the kernel's two null-terminated arrays.
+#[doc(hidden)]
+pub unsafe fn start(
+    arguments: *const *const c_char,
+    environment: *const *const c_char,
+    main: fn(Startup) -> ExitCode,
+) -> ! {
+    occupy_standard_descriptors();
+    // By default a write to a closed pipe or socket kills the process. We want `EPIPE`.
+    let _ = Signal::SIGPIPE.ignore();
+    // SAFETY: the caller vouches for both arrays.
+    let (arguments, environment) = unsafe { (strings(arguments), strings(environment)) };
+    process::exit(main(Startup { arguments, environment, threads: Threads(()) }))
+}
+
+/// # Safety
+///
+/// `array` must end with a null pointer, and the rest must point to C strings that last for ever.
+unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
+    // SAFETY: the walk stops at the null pointer.
+    let pointers = (0..).map(|index| unsafe { *array.add(index) });
+    let pointers = pointers.take_while(|pointer| !pointer.is_null());
+    // SAFETY: the caller vouches for the strings.
+    pointers.map(|it| unsafe { CStr::from_ptr(it) }).collect()
+}
+
+/// Started with descriptor 2 closed, we would give that number to a client and send it the log.
+fn occupy_standard_descriptors() {
+    while let Ok(null) = File::open_at(WORKING_DIRECTORY, c"/dev/null", abi::O_RDWR) {
+        if null.fd() > Fd::STDERR {
+            return;
+        }
+        null.0.release();
+    }
+}
+
+/// Reports a panic without allocating, and exits with the status that `std` uses.
+#[doc(hidden)]
+pub fn panic(info: &PanicInfo) -> ! {
+    struct Stderr;
+    impl Write for Stderr {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            Fd::STDERR.write_all(text.as_bytes()).or(Err(fmt::Error))
+        }
+    }
+    let _ = match Errno::last() {
+        Some(last) => writeln!(Stderr, "rawloop {info}\nlast failed syscall: {last}"),
+        None => writeln!(Stderr, "rawloop {info}"),
+    };
+    process::exit(ExitCode(101))
+}

@@ -1,0 +1,113 @@
+//! Signals: what happens when one arrives, and which are held back.
+//!
+//! A handler interrupts its thread between any two instructions, perhaps inside the allocator. So
+//! it may use atomics and raw syscalls, and nothing that allocates or locks.
+
+use core::fmt;
+
+use crate::Result;
+use crate::os::{self, abi};
+
+/// A signal. Most numbers differ between the systems, so compare by name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Signal(pub(crate) u32);
+
+macro_rules! signals {
+    ($($name:ident $meaning:literal,)*) => {
+        impl Signal {
+            $(#[doc = $meaning] pub const $name: Self = Self(abi::$name);)*
+        }
+
+        impl fmt::Debug for Signal {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match *self {
+                    $(Self::$name => out.write_str(stringify!($name)),)*
+                    Self(number) => write!(out, "signal {number}"),
+                }
+            }
+        }
+    };
+}
+
+signals! {
+    SIGHUP "The terminal has gone.",
+    SIGINT "Ctrl-C.",
+    SIGQUIT "Ctrl-backslash.",
+    SIGKILL "Ends the process. It cannot be caught.",
+    SIGSEGV "A bad memory access.",
+    SIGPIPE "A write to a pipe or socket that nobody will read.",
+    SIGALRM "The interval timer.",
+    SIGTERM "A request to stop.",
+    SIGSTOP "Suspends the process. It cannot be caught.",
+    SIGCONT "Resumes the process.",
+    SIGCHLD "A child has ended.",
+    SIGWINCH "The terminal has changed size.",
+    SIGUSR1 "For the program's own use.",
+    SIGUSR2 "For the program's own use.",
+}
+
+/// What a signal does.
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Default,
+    /// Unlike a handler, this is inherited across exec.
+    Ignore,
+    /// The signal is blocked while its own handler runs. Without `SA_RESTART` among the flags, a
+    /// syscall that the handler interrupts fails with `EINTR`.
+    Handle {
+        handler: Handler,
+        flags: u32,
+    },
+}
+
+pub(crate) type Handler = extern "C" fn(signal: u32);
+
+impl Action {
+    /// `sa_handler` and `sa_flags`. The addresses 0 and 1 are `SIG_DFL` and `SIG_IGN`.
+    pub(crate) fn handler_and_flags(self) -> (usize, u32) {
+        match self {
+            Self::Default => (0, 0),
+            Self::Ignore => (1, 0),
+            Self::Handle { handler, flags } => (handler as usize, flags),
+        }
+    }
+}
+
+impl Signal {
+    /// The signals that both systems have a number for.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (1..32).map(Self)
+    }
+
+    /// `sigaction`.
+    ///
+    /// # Safety
+    ///
+    /// A handler must be async-signal-safe, as the top of this file describes.
+    pub(crate) unsafe fn set_action(self, action: Action) -> Result<()> {
+        // SAFETY: the caller vouches for the handler.
+        unsafe { os::signal::set_action(self, action) }
+    }
+
+    /// Has the kernel discard this signal.
+    pub fn ignore(self) -> Result<()> {
+        // SAFETY: there is no handler.
+        unsafe { self.set_action(Action::Ignore) }
+    }
+
+    /// Gives this signal its default effect again.
+    pub fn reset(self) -> Result<()> {
+        // SAFETY: there is no handler.
+        unsafe { self.set_action(Action::Default) }
+    }
+}
+
+/// Keeps every signal away from the calling thread.
+pub(crate) fn block_all() -> Result<()> {
+    os::signal::set_mask(!0)
+}
+
+/// Lets every signal reach the calling thread. A mask is inherited across fork and exec.
+pub(crate) fn unblock_all() -> Result<()> {
+    os::signal::set_mask(0)
+}

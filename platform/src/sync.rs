@@ -1,0 +1,88 @@
+//! A lock and a condition variable, on the kernel's "sleep while this word is unchanged".
+//!
+//! That call is `futex` on Linux and `ulock_wait` on macOS. The kernel compares and sleeps as one
+//! step, so a wake-up between our look at the word and our sleep is not lost. Nothing here uses
+//! thread-local storage, so it works on raw threads and on `std`'s alike.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::os::futex;
+
+/// A lock around a value.
+pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
+/// Proof that a [`Mutex`] is held.
+pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
+
+/// The word of a [`Mutex`]. Only a contended lock enters the kernel.
+pub struct RawMutex(AtomicU32);
+
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+/// Held, and somebody may be asleep waiting.
+const CONTENDED: u32 = 2;
+
+// SAFETY: only the thread that moves the word from FREE gets the lock. It does so with Acquire,
+// and the unlock is a Release, so each holder sees what the last one wrote.
+unsafe impl lock_api::RawMutex for RawMutex {
+    const INIT: Self = Self(AtomicU32::new(FREE));
+    type GuardMarker = lock_api::GuardSend;
+
+    #[inline]
+    fn lock(&self) {
+        if !self.try_lock() {
+            while self.0.swap(CONTENDED, Acquire) != FREE {
+                futex::wait(&self.0, CONTENDED);
+            }
+        }
+    }
+
+    #[inline]
+    fn try_lock(&self) -> bool {
+        self.0.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        if self.0.swap(FREE, Release) == CONTENDED {
+            futex::wake_one(&self.0);
+        }
+    }
+}
+
+/// A place to sleep until the value in a [`Mutex`] changes.
+///
+/// The mutex orders every access that matters: a waiter reads both words while it holds the lock,
+/// and a notifier has taken that lock to make its change.
+#[derive(Default)]
+pub struct Condvar {
+    notifications: AtomicU32,
+    sleepers: AtomicU32,
+}
+
+impl Condvar {
+    /// Unlocks, sleeps, and locks again. It may return for no reason, and does after a signal.
+    pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.sleepers.fetch_add(1, Relaxed);
+        let seen = self.notifications.load(Relaxed);
+        MutexGuard::unlocked(guard, || futex::wait(&self.notifications, seen));
+        self.sleepers.fetch_sub(1, Relaxed);
+    }
+
+    /// Wakes one sleeper, if there is any.
+    pub fn notify_one(&self) {
+        self.notify(futex::wake_one);
+    }
+
+    /// Wakes every sleeper.
+    pub fn notify_all(&self) {
+        self.notify(futex::wake_all);
+    }
+
+    fn notify(&self, wake: fn(&AtomicU32)) {
+        if self.sleepers.load(Relaxed) > 0 {
+            self.notifications.fetch_add(1, Relaxed);
+            wake(&self.notifications);
+        }
+    }
+}
