@@ -1,0 +1,91 @@
+//! The command line. Each subcommand has a file, which parses and prints and does little else.
+
+mod arguments;
+mod client;
+mod servers;
+mod serving;
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use rawloop_platform::process::ExitCode;
+use rawloop_platform::runtime::Startup;
+
+use self::arguments::Arguments;
+use crate::failure::{Context, Failure, Result};
+use crate::log::{Escaped, print, say};
+
+/// A subcommand.
+struct Command {
+    name: &'static str,
+    /// Its line in the list of commands.
+    purpose: &'static str,
+    /// The parts of its `--help`.
+    help: &'static [&'static str],
+    run: fn(Arguments<'_>, &Startup) -> Result<()>,
+}
+
+const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND];
+
+/// Other names for commands, most of them from CS:APP chapter 12.
+const ALIASES: &[(&str, &str)] = &[
+    ("echoserver", "servers --model iterative"),
+    ("echoserverp", "servers --model procs"),
+    ("echoservers", "servers --model select"),
+    ("echoclient", "client"),
+];
+
+/// Runs the command line, and says what the process should exit with.
+pub fn main(startup: Startup) -> ExitCode {
+    match run(&startup) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            say(format_args!("rawloop: {failure}"));
+            failure.code()
+        }
+    }
+}
+
+fn run(startup: &Startup) -> Result<()> {
+    let mut words: Vec<&[u8]> = startup.arguments.iter().skip(1).map(|it| it.to_bytes()).collect();
+    match words[..] {
+        [] => return Err(Failure::usage("give a command, such as servers; see rawloop --help")),
+        [b"-h" | b"--help" | b"help"] => return show(overview()),
+        [b"-V" | b"--version", ..] => return show(concat!("rawloop ", env!("CARGO_PKG_VERSION"))),
+        [b"-h" | b"--help" | b"help", _, ..] => (words[0], words[1]) = (words[1], b"--help"),
+        _ => {}
+    }
+    let is_first = |name: &str, words: &[&[u8]]| name.as_bytes().eq_ignore_ascii_case(words[0]);
+    if let Some((_, meaning)) = ALIASES.iter().find(|(alias, _)| is_first(alias, &words)) {
+        words.splice(..1, meaning.split(' ').map(str::as_bytes));
+    }
+    let Some(command) = COMMANDS.iter().find(|command| is_first(command.name, &words)) else {
+        let name = Escaped(words[0]);
+        return Err(Failure::usage(format_args!("unknown command '{name}'; see rawloop --help")));
+    };
+    let mut options = words.iter().take_while(|word| **word != b"--");
+    if options.any(|word| matches!(*word, b"-h" | b"--help")) {
+        return show(command.help.concat().trim_end());
+    }
+    (command.run)(Arguments::new(command.name, &words[1..]), startup)
+}
+
+fn show(text: impl core::fmt::Display) -> Result<()> {
+    print(text).cannot("write to standard output")
+}
+
+fn overview() -> alloc::string::String {
+    let mut text = format!(
+        "{}.\n\nUsage: rawloop COMMAND [ARGUMENTS]\n\nCommands:\n",
+        env!("CARGO_PKG_DESCRIPTION")
+    );
+    for Command { name, purpose, .. } in COMMANDS {
+        text += &format!("  {name:<12} {purpose}\n");
+    }
+    text += "\nOther names:\n";
+    for (alias, meaning) in ALIASES {
+        text += &format!("  {alias:<12} {meaning}\n");
+    }
+    text + "\nEach command has its own --help. --version prints the version.\n\n\
+            Example:\n  rawloop servers --model kqueue"
+}

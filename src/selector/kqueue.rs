@@ -1,0 +1,106 @@
+//! kqueue: the kernel remembers the question and the token, one direction at a time.
+//!
+//! A wait costs only what is ready, and changes cost no call of their own: they are gathered here
+//! and ride along with the next wait. So a change that the kernel refuses fails only then, and is
+//! reported as one event that has `hung_up` set.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use rawloop_platform::kqueue::{Filter, Kevent, KeventFlags, Kqueue};
+use rawloop_platform::{Errno, Fd, OwnedFd, Result};
+
+use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, count, slot};
+
+pub(super) const NAME: &str = "kqueue";
+
+const FILTERS: [(Interest, Filter); 2] =
+    [(Interest::READ, Filter::READ), (Interest::WRITE, Filter::WRITE)];
+
+pub(super) struct Native {
+    kqueue: Kqueue,
+    answers: Vec<Kevent>,
+    changes: Vec<Kevent>,
+    /// By descriptor, the filters that it will have once the changes are in.
+    filters: Vec<Interest>,
+}
+
+impl Native {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            kqueue: Kqueue::new()?,
+            answers: Vec::new(),
+            changes: Vec::new(),
+            filters: Vec::new(),
+        })
+    }
+
+    fn filters_of(&self, fd: Fd) -> Interest {
+        self.filters.get(fd.index()).copied().unwrap_or_default()
+    }
+
+    fn watch(&mut self, fd: Fd, watch: Watch) {
+        let mut flags = KeventFlags::EV_ADD;
+        flags.set(KeventFlags::EV_CLEAR, watch.trigger == Trigger::Edge);
+        self.change(fd, self.filters_of(fd) - watch.interest, KeventFlags::EV_DELETE, watch.token);
+        self.change(fd, watch.interest, flags, watch.token);
+        *slot(&mut self.filters, fd) = watch.interest;
+    }
+
+    fn change(&mut self, fd: Fd, directions: Interest, flags: KeventFlags, token: Token) {
+        let filters = FILTERS.iter().filter(|(direction, _)| directions.contains(*direction));
+        self.changes.extend(filters.map(|&(_, filter)| Kevent::change(fd, filter, flags, token.0)));
+    }
+}
+
+impl Selector for Native {
+    fn add(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        if fd.raw() < 0 {
+            return Err(Errno::EBADF);
+        }
+        if !self.filters_of(fd).is_empty() {
+            return Err(Errno::EEXIST);
+        }
+        self.watch(fd, watch);
+        Ok(())
+    }
+
+    fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        if self.filters_of(fd).is_empty() {
+            return Err(Errno::ENOENT);
+        }
+        self.watch(fd, watch);
+        Ok(())
+    }
+
+    fn remove(&mut self, fd: Fd) -> Result<()> {
+        let nothing =
+            Watch { token: Token::default(), interest: Interest::empty(), trigger: Trigger::Level };
+        self.modify(fd, nothing)
+    }
+
+    /// Closing ends the registrations by itself. A change still waiting would fail, or would apply
+    /// to whoever has the number next.
+    fn close(&mut self, fd: OwnedFd) {
+        self.changes.retain(|change| change.fd() != fd.fd());
+        *slot(&mut self.filters, fd.fd()) = Interest::empty();
+    }
+
+    fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
+        self.answers.resize(BATCH.max(self.changes.len()), Kevent::default());
+        let answer = self.kqueue.kevent(&self.changes, &mut self.answers, timeout);
+        self.changes.clear();
+        for answer in &self.answers[..count(answer)?] {
+            // A delete fails if its descriptor has been closed since, which is as good.
+            if !answer.flags.contains(KeventFlags::EV_DELETE) {
+                let is_read = answer.filter == Filter::READ;
+                events.push(Event {
+                    token: Token(answer.udata),
+                    ready: if is_read { Interest::READ } else { Interest::WRITE },
+                    hung_up: answer.flags.intersects(KeventFlags::EV_EOF | KeventFlags::EV_ERROR),
+                });
+            }
+        }
+        Ok(())
+    }
+}

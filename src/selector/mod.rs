@@ -1,0 +1,162 @@
+//! Waiting for readiness: one small trait, and the four mechanisms behind it.
+//!
+//! The files read in the same order, so that they can be compared line by line.
+//!
+//! # The contract
+//!
+//! - An event is a hint that a call would not wait. It can be wrong by the time it is handled, so
+//!   the descriptor should be non-blocking and the call's own result decides.
+//! - End of input and errors are reported as readiness, for the next call to discover.
+//! - A wait may end early with no events: a signal came, or the process was suspended. It never
+//!   says that the time is up too soon for any other reason, except after 24 days.
+//! - Remove a descriptor before closing it, or let [`Selector::close`] do both.
+
+#[cfg(target_os = "linux")]
+mod epoll;
+#[cfg(target_os = "macos")]
+mod kqueue;
+mod poll;
+mod select;
+mod spin;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub use rawloop_platform::poll::Interest;
+use rawloop_platform::{Errno, Fd, OwnedFd, Result};
+
+pub use self::spin::Spin;
+
+/// A way of waiting for readiness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mechanism {
+    /// A bitmap, passed whole on every wait. Descriptors must be below 1024.
+    Select,
+    /// An array, passed whole on every wait.
+    Poll,
+    /// The system's own, which remembers what is watched: epoll on Linux, kqueue on macOS.
+    Native,
+}
+
+#[cfg(target_os = "linux")]
+use self::epoll as native;
+#[cfg(target_os = "macos")]
+use self::kqueue as native;
+
+impl Mechanism {
+    /// Every mechanism there is.
+    pub const ALL: [Self; 3] = [Self::Select, Self::Poll, Self::Native];
+
+    /// `select`, `poll`, `epoll` or `kqueue`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Select => "select",
+            Self::Poll => "poll",
+            Self::Native => native::NAME,
+        }
+    }
+
+    /// Whether it can be [`Trigger::Edge`]. Only a kernel that remembers can tell what changed.
+    pub const fn has_edges(self) -> bool {
+        matches!(self, Self::Native)
+    }
+
+    /// Makes a selector that watches nothing.
+    pub fn open(self) -> Result<Box<dyn Selector>> {
+        Ok(match self {
+            Self::Select => Box::new(select::Select::default()),
+            Self::Poll => Box::new(poll::Poll::default()),
+            Self::Native => Box::new(native::Native::new()?),
+        })
+    }
+}
+
+/// The caller's name for a watched descriptor, handed back in its events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Token(pub u64);
+
+/// When readiness is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// On every wait, for as long as it lasts.
+    Level,
+    /// Once for each change, so the caller must go on until `EAGAIN` or remember that it has not.
+    /// A mechanism without edges refuses this with `EINVAL`.
+    Edge,
+    /// As `Level`, for a listener that several processes watch. epoll wakes just one of them, and
+    /// such a watch cannot be modified. The other mechanisms wake them all.
+    Exclusive,
+}
+
+/// What to watch a descriptor for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Watch {
+    /// Comes back in its events.
+    pub token: Token,
+    /// At least one direction.
+    pub interest: Interest,
+    /// It must stay the same for as long as the descriptor is watched.
+    pub trigger: Trigger,
+}
+
+/// A descriptor is ready. Its two directions may come as one event or as two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// As given in the [`Watch`].
+    pub token: Token,
+    /// The directions worth trying. After a failure that may be more than were asked about.
+    pub ready: Interest,
+    /// The peer has finished sending, or the connection has failed. Data may still be unread, but
+    /// no later edge will announce the end. `select` never knows, and level triggering may not say.
+    pub hung_up: bool,
+}
+
+/// A set of watched descriptors.
+pub trait Selector {
+    /// Starts watching `fd`, which must not be watched already. Fails with `ERANGE` if the
+    /// mechanism has no room for it.
+    fn add(&mut self, fd: Fd, watch: Watch) -> Result<()>;
+
+    /// Changes what a watched descriptor is watched for.
+    fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()>;
+
+    /// Stops watching `fd`. Events that were already fetched are the caller's to disregard.
+    fn remove(&mut self, fd: Fd) -> Result<()>;
+
+    /// Stops watching `fd` and closes it.
+    fn close(&mut self, fd: OwnedFd) {
+        // It fails only for a descriptor that was not being watched.
+        let _ = self.remove(fd.fd());
+    }
+
+    /// Sleeps until something is ready or the timeout has passed, and appends the events. `None`
+    /// waits for ever, and zero only looks.
+    fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()>;
+}
+
+/// The most events that epoll and kqueue are asked for at once. Both move what they report to the
+/// back of their ready list, so the rest come next time.
+const BATCH: usize = 256;
+
+/// The number of events that a wait brought, where an interrupted one brought none.
+fn count(answer: Result<usize>) -> Result<usize> {
+    if answer == Err(Errno::EINTR) { Ok(0) } else { answer }
+}
+
+/// The entry for `fd` in a table indexed by descriptor, which grows to reach it.
+pub(crate) fn slot<T: Default>(table: &mut Vec<T>, fd: Fd) -> &mut T {
+    if table.len() <= fd.index() {
+        table.resize_with(fd.index() + 1, T::default);
+    }
+    &mut table[fd.index()]
+}
+
+/// Refuses what only a kernel that remembers could do, or notice.
+fn check_plain(fd: Fd, watch: Watch) -> Result<()> {
+    match watch.trigger {
+        _ if fd.raw() < 0 => Err(Errno::EBADF),
+        Trigger::Edge => Err(Errno::EINVAL),
+        Trigger::Level | Trigger::Exclusive => Ok(()),
+    }
+}

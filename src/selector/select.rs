@@ -1,0 +1,66 @@
+//! `select`: the kernel remembers nothing, and answers by erasing the question.
+//!
+//! So we keep master sets and hand it a copy each time. Every wait costs the kernel a look at each
+//! descriptor up to the highest, ready or not.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use rawloop_platform::select::{FdSet, select};
+use rawloop_platform::{Errno, Fd, Result};
+
+use super::{Event, Interest, Selector, Token, Watch, check_plain, count, slot};
+
+#[derive(Default)]
+pub(super) struct Select {
+    master_read: FdSet,
+    master_write: FdSet,
+    /// By descriptor: a bitmap has no room for a token.
+    tokens: Vec<Token>,
+}
+
+impl Select {
+    fn is_watched(&self, fd: Fd) -> bool {
+        self.master_read.contains(fd) || self.master_write.contains(fd)
+    }
+
+    fn ask(&mut self, fd: Fd, interest: Interest) -> Result<()> {
+        self.master_read.set(fd, interest.contains(Interest::READ))?;
+        self.master_write.set(fd, interest.contains(Interest::WRITE))
+    }
+
+    fn watch(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        check_plain(fd, watch)?;
+        self.ask(fd, watch.interest)?;
+        *slot(&mut self.tokens, fd) = watch.token;
+        Ok(())
+    }
+}
+
+impl Selector for Select {
+    fn add(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        if self.is_watched(fd) { Err(Errno::EEXIST) } else { self.watch(fd, watch) }
+    }
+
+    fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        if self.is_watched(fd) { self.watch(fd, watch) } else { Err(Errno::ENOENT) }
+    }
+
+    fn remove(&mut self, fd: Fd) -> Result<()> {
+        if self.is_watched(fd) { self.ask(fd, Interest::empty()) } else { Err(Errno::ENOENT) }
+    }
+
+    fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
+        let (mut read, mut write) = (self.master_read, self.master_write);
+        let nready = count(select(&mut read, &mut write, timeout))?;
+        let readable = read.iter().map(|fd| (fd, Interest::READ));
+        let writable = write.iter().map(|fd| (fd, Interest::WRITE));
+        // The count is of bits, so the scan can stop once it has found that many.
+        events.extend(readable.chain(writable).take(nready).map(|(fd, ready)| Event {
+            token: self.tokens[fd.index()],
+            ready,
+            hung_up: false,
+        }));
+        Ok(())
+    }
+}

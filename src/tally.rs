@@ -1,0 +1,57 @@
+//! The server's counters.
+//!
+//! They live in memory that a fork shares, so the same code counts for loops, threads and
+//! processes. Nothing is ordered by them, which is why every access is Relaxed.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rawloop_platform::{Result, memory};
+
+/// What is counted.
+#[derive(Clone, Copy)]
+pub enum Count {
+    /// Connections accepted.
+    Clients,
+    /// Connections that have ended.
+    Departures,
+    /// Bytes of input that have been answered.
+    Bytes,
+    /// Calls of `accept` that a signal cut short.
+    InterruptedAccepts,
+}
+
+/// Two cache lines for each row, so that workers on different CPUs never share one.
+const ROW: usize = 16;
+
+/// Rows of counters, one for each worker process. A copy counts into the same memory.
+#[derive(Clone, Copy)]
+pub struct Tally(&'static [AtomicU64]);
+
+impl Tally {
+    /// Makes `rows` rows of zeros.
+    pub fn new(rows: usize) -> Result<Self> {
+        memory::shared_counters(rows * ROW).map(Self)
+    }
+
+    /// One row alone.
+    pub fn row(self, index: usize) -> Self {
+        Self(&self.0[index * ROW..][..ROW])
+    }
+
+    /// Adds to the first row, and gives that counter's earlier value.
+    pub fn add(self, count: Count, amount: u64) -> u64 {
+        self.0[count as usize].fetch_add(amount, Relaxed)
+    }
+
+    /// The sum over the rows.
+    pub fn get(self, count: Count) -> u64 {
+        let rows = self.0.chunks_exact(ROW);
+        rows.map(|row| row[count as usize].load(Relaxed)).sum()
+    }
+
+    /// The connections that are open now.
+    pub fn connected(self) -> u64 {
+        let departures = self.get(Count::Departures);
+        self.get(Count::Clients).saturating_sub(departures)
+    }
+}
