@@ -1,0 +1,171 @@
+//! What the tests share: starting the binary, talking to it, and looking at it from outside.
+//!
+//! Nothing here times the product. Every wait is for a condition, and [`PATIENCE`] only turns a
+//! hang into a failure.
+
+mod observe;
+mod server;
+mod talk;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+pub use nix::sys::signal::Signal;
+
+pub use self::observe::*;
+pub use self::server::*;
+pub use self::talk::*;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Makes a test of each function for each model of a kind. The function takes the model's name.
+macro_rules! for_models {
+    (all: $($test:ident),* $(,)?) => {
+        $(for_models!(@each $test: iterative procs threads pool select poll epoll epoll_et uring);)*
+    };
+    (concurrent: $($test:ident),* $(,)?) => {
+        $(for_models!(@each $test: procs threads pool select poll epoll epoll_et uring);)*
+    };
+    (event: $($test:ident),* $(,)?) => {
+        $(for_models!(@each $test: select poll epoll epoll_et uring);)*
+    };
+    (@each $test:ident: $($model:ident)*) => {
+        mod $test {$(
+            #[test]
+            fn $model() {
+                let model = stringify!($model).replace('_', "-");
+                if model != "uring" || $crate::support::has_uring() {
+                    super::$test(&model);
+                }
+            }
+        )*}
+    };
+}
+
+/// The binary under test.
+pub fn binary() -> PathBuf {
+    LazyLock::force(&DESCRIPTOR_LIMIT);
+    env::var_os("RAWLOOP_BINARY").map_or(env!("CARGO_BIN_EXE_rawloop").into(), PathBuf::from)
+}
+
+/// The binary, with these space-separated arguments.
+pub fn rawloop(arguments: &str) -> Command {
+    let mut command = Command::new(binary());
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// As [`rawloop`], after a shell has run `setup`, such as `ulimit -n 32`.
+pub fn rawloop_after(setup: &str, arguments: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(format!("{setup} && exec \"$0\" \"$@\"")).arg(binary());
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// Whether the binary runs by itself, so that its memory, threads and syscalls are its own.
+pub fn is_native() -> bool {
+    env::var_os("RAWLOOP_BINARY").is_none()
+}
+
+/// Whether the binary is a native one for Linux, which `/proc` and strace can look into.
+pub fn is_native_linux() -> bool {
+    is_native() && cfg!(target_os = "linux")
+}
+
+/// Whether the binary is built for macOS, whatever it runs on.
+pub fn is_for_macos() -> bool {
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| Server::echo("epoll", "").greeting.starts_with("servers (kqueue)"));
+    *ANSWER
+}
+
+/// Whether io_uring is to be had. The tuned server's greeting says why when it is not.
+pub fn has_uring() -> bool {
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| Server::start(rawloop("servers 0")).greeting.contains("(uring)"));
+    *ANSWER || skip("io_uring is not available")
+}
+
+/// Says why a test cannot run here, and gives false.
+pub fn skip(why: &str) -> bool {
+    eprintln!("skipped: {why}");
+    false
+}
+
+/// Tests run side by side in one process, and a Mac starts it with 256 descriptors.
+static DESCRIPTOR_LIMIT: LazyLock<u64> = LazyLock::new(|| {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    let wanted = hard.min(10_240).max(soft);
+    setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).map_or(soft, |()| wanted)
+});
+
+/// Whether a test may hold a few thousand connections.
+pub fn has_many_descriptors() -> bool {
+    *DESCRIPTOR_LIMIT >= 8192 || skip("the hard limit on descriptors is low")
+}
+
+/// Waits for `condition`.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a command to its end, with `input` on a pipe.
+pub fn run(mut command: Command, input: &[u8]) -> Ran {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let output = thread::scope(|scope| {
+        // A command may rightly exit without reading it.
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output().unwrap()
+    });
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// A new folder, removed when this is dropped.
+pub struct Scratch(pub PathBuf);
+
+impl Scratch {
+    pub fn new() -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("rawloop-{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
+        let path = env::temp_dir().join(name);
+        fs::create_dir_all(&path).unwrap();
+        Self(path)
+    }
+
+    /// Writes a file, making its folders, and gives its path.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.0.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
