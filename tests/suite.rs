@@ -6,4 +6,13 @@
 #[macro_use]
 mod support;
 
+mod client;
+mod console;
 mod echo;
+mod exhaustion;
+mod footprint;
+mod idle;
+mod isolation;
+mod stopping;
+mod usage;
+mod workers;

@@ -147,3 +147,29 @@ fn signal_all(signal: Signal) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs in a child, where no other test's thread can take the signal or fail a call.
+    fn errno_survives_a_reaping() -> Result<bool> {
+        reap_on_sigchld()?;
+        let (gate, opener) = crate::pipe(crate::Mode::Blocking)?;
+        let reaped_before = reaped();
+        fork_apart(&[gate.fd()], || ExitCode(gate.read(&mut [0]).is_err().into()))?;
+        let failure = Fd::from_raw(-1).read(&mut [0]);
+        drop(opener);
+        while reaped() == reaped_before {
+            process::yield_cpu();
+        }
+        Ok(failure == Err(Errno::EBADF) && Errno::last() == Some(Errno::EBADF))
+    }
+
+    #[test]
+    fn the_sigchld_handler_restores_errno() {
+        let verdict = || ExitCode((errno_survives_a_reaping() != Ok(true)).into());
+        let ending = fork_apart(&[], verdict).and_then(wait);
+        assert_eq!(ending, Ok(Ending::Exited(ExitCode::SUCCESS)));
+    }
+}

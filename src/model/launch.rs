@@ -12,7 +12,7 @@ use core::time::Duration;
 
 use rawloop_platform::runtime::Threads;
 use rawloop_platform::socket::Listener;
-use rawloop_platform::{Errno, Mode, children, limits, stop};
+use rawloop_platform::{Errno, Mode, children, limits, stop, time};
 
 use super::connection::Handler;
 use super::console::Console;
@@ -25,6 +25,11 @@ use crate::log::say;
 use crate::protocol::Protocol;
 use crate::selector::{Spin, Trigger};
 use crate::tally::{Count, Tally};
+
+/// A killed server's io_uring is taken apart in the background, and holds the port for some
+/// milliseconds after the process has gone. A restart waits that out.
+const BIND_RETRIES: u32 = 50;
+const BIND_RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What the user asked for. Those marked "event" are for event-driven models only.
 pub struct Settings {
@@ -117,12 +122,18 @@ impl Plan<'_> {
 fn listen(settings: &Settings, model: Model) -> Result<Vec<Listener>> {
     let Settings { address, workers, accept, .. } = *settings;
     let mode = if model.is_event_driven() { Mode::NonBlocking } else { Mode::Blocking };
-    let listeners = match workers {
+    let bind = || match workers {
         Some(workers) if accept == Accept::ReusePort => {
             Listener::bind_group(address, workers.get())
         }
         _ => Listener::bind(address, mode).map(|listener| vec![listener]),
     };
+    let mut listeners = bind();
+    for _ in 0..BIND_RETRIES {
+        if matches!(listeners, Err(Errno::EADDRINUSE)) && time::sleep(BIND_RETRY_INTERVAL).is_ok() {
+            listeners = bind();
+        }
+    }
     listeners.map_err(|error| {
         let way_out = match error {
             Errno::EADDRINUSE => {

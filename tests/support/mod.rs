@@ -10,8 +10,8 @@ mod talk;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -106,9 +106,11 @@ static DESCRIPTOR_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).map_or(soft, |()| wanted)
 });
 
-/// Whether a test may hold a few thousand connections.
-pub fn has_many_descriptors() -> bool {
-    *DESCRIPTOR_LIMIT >= 8192 || skip("the hard limit on descriptors is low")
+/// The right to hold a few thousand connections, which one test has at a time.
+pub fn many_descriptors() -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let has_enough = *DESCRIPTOR_LIMIT >= 4096 || skip("the hard limit on descriptors is low");
+    has_enough.then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// Waits for `condition`.
@@ -168,4 +170,16 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
     }
+}
+
+/// A pseudo-terminal: the side that a person types at, and the side that a program reads.
+pub fn terminal() -> (fs::File, fs::File) {
+    let ends = nix::pty::openpty(None, None).unwrap();
+    // The copies are closed on exec, so that the servers of other tests do not keep them.
+    (ends.master.try_clone().unwrap().into(), ends.slave.try_clone().unwrap().into())
+}
+
+/// Some containers have no `::1`.
+pub fn has_ipv6() -> bool {
+    std::net::TcpListener::bind("[::1]:0").is_ok() || skip("there is no IPv6 loopback")
 }

@@ -2,12 +2,18 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{Ipv4Addr, TcpStream};
+use std::os::fd::AsRawFd;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Signal, connect_to, eventually, rawloop, signal};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt,
+};
+
+use super::{Signal, Talk, connect_to, eventually, rawloop, signal};
 
 pub struct Server {
     pub process: Child,
@@ -45,6 +51,13 @@ impl Server {
 
     pub fn connect(&self) -> TcpStream {
         connect_to((Ipv4Addr::LOCALHOST, self.port).into())
+    }
+
+    /// `count` clients of an echo server, each accepted before the next connects, so that they fit
+    /// any backlog.
+    pub fn crowd(&self, count: usize) -> Vec<TcpStream> {
+        let clients = (0..count).map(|_| self.connect());
+        clients.inspect(|client| client.echoes("hello\n")).collect()
     }
 
     pub fn signal(&self, which: Signal) {
@@ -130,4 +143,18 @@ fn collect(from: impl Read + Send + 'static, into: &Arc<Mutex<String>>) -> JoinH
 pub fn number_after(label: &str, text: &str) -> u64 {
     let (_, rest) = text.split_once(label).unwrap_or_else(|| panic!("no {label:?} in {text:?}"));
     rest.trim_start().split(|it: char| !it.is_ascii_digit()).next().unwrap().parse().unwrap()
+}
+
+/// A free port below the ephemeral ones, so that no other test's client takes it between two runs.
+pub fn lasting_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
+    let ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Relaxed));
+    // It never listens, so on Linux a copy in another test's fork does not hold the port.
+    let is_free = |&port: &u16| {
+        let probe = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
+        setsockopt(&probe, sockopt::ReuseAddr, &true).unwrap();
+        bind(probe.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, port)).is_ok()
+    };
+    ports.take(1000).find(is_free).unwrap()
 }

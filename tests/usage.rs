@@ -1,0 +1,158 @@
+//! The command line: what it takes, and what it says to the rest.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use crate::support::*;
+
+/// What this build calls its own mechanism, and the other system's.
+fn native_and_foreign() -> (&'static str, &'static str) {
+    if is_for_macos() { ("kqueue", "epoll") } else { ("epoll", "kqueue") }
+}
+
+#[test]
+fn the_greeting_names_the_mechanism_in_use() {
+    let (native, foreign) = native_and_foreign();
+    for edge in ["", "-et"] {
+        let server = Server::echo(&format!("{native}{edge}"), "");
+        let expected =
+            format!("servers ({native}{edge}): listening on port {} (127.0.0.1)", server.port);
+        assert_eq!(server.greeting, expected);
+
+        let stand_in = Server::echo(&format!("{foreign}{edge}"), "");
+        assert!(stand_in.greeting.starts_with(&format!("servers ({native}{edge}): ")));
+        assert!(stand_in.greeting.contains(&format!("has no {foreign}{edge}")));
+        stand_in.connect().echoes("served\n");
+    }
+}
+
+#[test]
+fn the_default_is_the_tuned_server_or_says_why_not() {
+    let server = Server::start(rawloop("servers 0"));
+    let greeting = &server.greeting;
+    assert!(greeting.contains("tuned") && greeting.contains("spins up to 50us"), "{greeting}");
+    if is_for_macos() {
+        assert!(greeting.starts_with("servers (kqueue)"));
+        let by_name = run(rawloop("servers 0 --model uring"), b"");
+        assert!(by_name.code == Some(1) && by_name.stderr.contains("only on Linux"), "{by_name:?}");
+    } else {
+        assert!(greeting.starts_with("servers (uring)") || greeting.contains("; io_uring "));
+    }
+    server.connect().echoes("tuned\n");
+}
+
+#[test]
+fn the_textbook_names_work() {
+    let cases = [
+        ("echoserver 0", "iterative"),
+        ("echoserverp 0", "procs"),
+        ("echoservers 0", "select"),
+        ("echoservers --select 0", "select"),
+        ("echoservers --poll 0", "poll"),
+        ("echoservers --epoll 0", native_and_foreign().0),
+    ];
+    for (arguments, model) in cases {
+        let server = Server::start(rawloop(arguments));
+        assert!(server.greeting.starts_with(&format!("servers ({model})")), "{}", server.greeting);
+        let ran = run(rawloop(&format!("echoclient 127.0.0.1 {}", server.port)), b"hello\n");
+        assert_eq!(ran.stdout, "hello\n");
+    }
+}
+
+#[test]
+fn values_are_taken_as_people_type_them() {
+    let mut command = rawloop("servers --model=POLL --bind localhost --idle-timeout");
+    command.args(["1.5 M", " 0\r"]);
+    assert!(Server::start(command).greeting.starts_with("servers (poll)"));
+}
+
+#[test]
+fn ipv6_is_served_and_the_unspecified_address_is_dual_stack() {
+    if has_ipv6() {
+        let server = Server::echo("poll", "--bind ::");
+        assert!(server.greeting.ends_with("(::)"));
+        connect_to((Ipv6Addr::LOCALHOST, server.port).into()).echoes("six\n");
+        connect_to((Ipv4Addr::LOCALHOST, server.port).into()).echoes("four\n");
+    }
+}
+
+#[test]
+fn a_mistake_gets_one_line_that_names_it() {
+    let cases = [
+        ("", "give a command"),
+        ("serve", "unknown command 'serve'"),
+        ("servers --model fibers", "must be one of iterative, procs,"),
+        ("servers --model", "--model needs a value"),
+        ("servers 65536", "PORT must be a whole number from 0 to 65535, not '65536'"),
+        ("servers http", "PORT must be"),
+        ("servers 1 2", "unexpected argument '2'"),
+        ("servers --threads 0", "--threads must be a whole number from 1"),
+        ("servers --max-clients -1", "--max-clients must be"),
+        ("servers --bind 1.2.3", "--bind must be an IPv4 or IPv6 address"),
+        ("servers --idle-timeout 30", "such as 50us, 500ms, 30s or 2m"),
+        ("servers --idle-timeout -1s", "--idle-timeout must be"),
+        ("servers --quiet=yes", "--quiet takes no value"),
+        ("servers --loud", "unknown option '--loud'"),
+        ("servers -q", "unknown option '-q'"),
+        ("servers --model procs --stdin", "--stdin needs an event loop"),
+        ("servers --model pool --workers 2", "--workers needs an event loop"),
+        ("servers --workers 0", "--workers must be auto or"),
+        ("servers --workers 2 --max-clients 1", "leave out --workers"),
+        ("servers --accept shared", "--accept needs --workers"),
+        ("servers --spin 2s", "at most 1s"),
+        ("client 127.0.0.1", "give a HOST and a PORT"),
+        ("client 127.0.0.1 0", "PORT must be a whole number from 1"),
+        ("servers --model \x1b[2J", r"not '\u{1b}[2J'"),
+    ];
+    for (arguments, expected) in cases {
+        let ran = run(rawloop(arguments), b"");
+        let is_one_line = ran.stderr.lines().count() == 1 && ran.stdout.is_empty();
+        assert!(
+            ran.code == Some(2) && is_one_line && ran.stderr.contains(expected),
+            "{arguments}: {ran:?}"
+        );
+    }
+}
+
+#[test]
+fn a_port_in_use_is_refused_with_the_way_out() {
+    let server = Server::echo("poll", "");
+    let ran = run(rawloop(&format!("servers {}", server.port)), b"");
+    assert_eq!((ran.code, ran.stderr.lines().count()), (Some(1), 1));
+    assert!(
+        ran.stderr.contains("already in use") && ran.stderr.contains("another PORT"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    let overview = run(rawloop("--help"), b"").stdout;
+    let list = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands: Vec<_> = list.map_while(|line| line.split_whitespace().next()).collect();
+    assert!(commands.contains(&"servers") && commands.contains(&"client"));
+    for command in commands {
+        let ran = run(rawloop(&format!("{command} --help")), b"");
+        assert_eq!(ran.code, Some(0));
+        assert!(
+            ran.stdout.starts_with(&format!("Usage: rawloop {command}"))
+                && ran.stdout.contains("\nExample")
+        );
+    }
+    let version = concat!("rawloop ", env!("CARGO_PKG_VERSION"), "\n");
+    assert_eq!(run(rawloop("--version"), b"").stdout, version);
+}
+
+/// A socket could be given descriptor 2, and with it the log.
+#[test]
+fn a_closed_standard_error_is_not_given_to_a_client() {
+    let port = lasting_port();
+    let arguments = format!("servers {port} --model poll --max-clients 1");
+    let mut process = rawloop_after("exec <&- >&- 2>&-", &arguments).spawn().unwrap();
+    let mut client = None;
+    eventually("it listens", || {
+        client = std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok();
+        client.is_some()
+    });
+    assert_same(&client.unwrap().exchange(b"only this\n"), b"only this\n");
+    assert!(process.wait().unwrap().success());
+}
