@@ -13,6 +13,8 @@ mod exhaustion;
 mod footprint;
 mod idle;
 mod isolation;
+mod names;
 mod stopping;
+mod trace;
 mod usage;
 mod workers;

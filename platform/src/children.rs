@@ -105,7 +105,8 @@ pub fn reap_on_sigchld() -> Result<()> {
 /// Signals do not queue: one SIGCHLD may stand for many children, hence the loop. Its last `wait4`
 /// fails with `ECHILD` when none is left, hence the saving of errno.
 extern "C" fn on_sigchld(_: u32) {
-    Errno::preserved(|| while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {});
+    let reap_all = || while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {};
+    crate::trace::handler(Signal::SIGCHLD, || Errno::preserved(reap_all));
 }
 
 /// How many children have been reaped.

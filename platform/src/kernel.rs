@@ -4,7 +4,7 @@
 //! error included, so there is no global to consult and control flow uses `Result` alone.
 
 use crate::os::{self, Sysno};
-use crate::{Fd, Result};
+use crate::{Fd, Result, trace};
 
 /// Makes the named syscall. Registers without an argument are zero, because some calls read more
 /// of them than their C prototypes admit.
@@ -37,8 +37,11 @@ macro_rules! assert_layout {
 /// must not take away memory or descriptors that other code owns.
 #[inline]
 pub(crate) unsafe fn call(number: Sysno, arguments: [usize; 6]) -> Result<[usize; 2]> {
-    // SAFETY: the caller's promise is the one that `trap` asks for.
-    unsafe { os::trap(number, arguments) }.inspect_err(|error| error.record())
+    // SAFETY: the caller's promise is the one that both ask for.
+    let results = unsafe {
+        if trace::is_on() { trace::call(number, arguments) } else { os::trap(number, arguments) }
+    };
+    results.inspect_err(|error| error.record())
 }
 
 #[inline]

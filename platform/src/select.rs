@@ -49,7 +49,7 @@ impl FdSet {
     }
 
     /// The descriptors in the set, lowest first.
-    pub fn iter(&self) -> impl Iterator<Item = Fd> {
+    pub fn iter(&self) -> impl Iterator<Item = Fd> + Clone {
         self.words.iter().enumerate().flat_map(|(index, &word)| {
             let mut rest = word;
             core::iter::from_fn(move || {

@@ -12,7 +12,7 @@ use core::time::Duration;
 use crate::os::abi;
 use crate::signal::{self, Action, Handler, Signal};
 use crate::time::Timeval;
-use crate::{Errno, Result};
+use crate::{Errno, Result, trace};
 
 const REMINDER_INTERVAL: Duration = Duration::from_millis(50);
 const REMINDERS_UNTIL_OVERDUE: u32 = 40;
@@ -52,10 +52,12 @@ fn interrupt_with(signal: Signal, handler: Handler) -> Result<()> {
     unsafe { signal.set_action(Action::Handle { handler, flags: 0 }) }
 }
 
-extern "C" fn on_stop_signal(_: u32) {
-    Errno::preserved(request);
+extern "C" fn on_stop_signal(signal: u32) {
+    trace::handler(Signal(signal), || Errno::preserved(request));
 }
 
-extern "C" fn on_reminder(_: u32) {
+extern "C" fn on_reminder(signal: u32) {
+    // Counted first: a trace that cannot be written waits until the stop is overdue.
     REMINDERS.fetch_add(1, Relaxed);
+    trace::handler(Signal(signal), || ());
 }

@@ -81,6 +81,10 @@ impl Timespec {
         let timeout = timeout.min(LONGEST_TIMEOUT);
         Self { seconds: timeout.as_secs() as i64, nanoseconds: timeout.subsec_nanos().into() }
     }
+
+    pub(crate) fn duration(self) -> Duration {
+        Duration::new(self.seconds as u64, self.nanoseconds as u32)
+    }
 }
 
 /// `struct timeval`. The second field has 64 bits on Linux, and on macOS 32 and then padding.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod client;
+mod hostinfo;
 mod servers;
 mod serving;
 
@@ -9,7 +10,8 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use rawloop_platform::process::ExitCode;
-use rawloop_platform::runtime::Startup;
+use rawloop_platform::runtime::{self, Startup};
+use rawloop_platform::trace;
 
 use self::arguments::Arguments;
 use crate::failure::{Context, Failure, Result};
@@ -25,7 +27,7 @@ struct Command {
     run: fn(Arguments<'_>, &Startup) -> Result<()>,
 }
 
-const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND];
+const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND, hostinfo::COMMAND];
 
 /// Other names for commands, most of them from CS:APP chapter 12.
 const ALIASES: &[(&str, &str)] = &[
@@ -34,6 +36,8 @@ const ALIASES: &[(&str, &str)] = &[
     ("echoservers", "servers --model select"),
     ("echoclient", "client"),
 ];
+
+const TRACE_HELP: &str = "Any command takes --trace, which prints each syscall to standard error.";
 
 /// Runs the command line, and says what the process should exit with.
 pub fn main(startup: Startup) -> ExitCode {
@@ -48,6 +52,11 @@ pub fn main(startup: Startup) -> ExitCode {
 
 fn run(startup: &Startup) -> Result<()> {
     let mut words: Vec<&[u8]> = startup.arguments.iter().skip(1).map(|it| it.to_bytes()).collect();
+    while let Some(index) = find_option(&words, b"--trace") {
+        words.remove(index);
+        trace::enable();
+    }
+    runtime::prepare();
     match words[..] {
         [] => return Err(Failure::usage("give a command, such as servers; see rawloop --help")),
         [b"-h" | b"--help" | b"help"] => return show(overview()),
@@ -63,11 +72,15 @@ fn run(startup: &Startup) -> Result<()> {
         let name = Escaped(words[0]);
         return Err(Failure::usage(format_args!("unknown command '{name}'; see rawloop --help")));
     };
-    let mut options = words.iter().take_while(|word| **word != b"--");
-    if options.any(|word| matches!(*word, b"-h" | b"--help")) {
-        return show(command.help.concat().trim_end());
+    if find_option(&words, b"--help").or(find_option(&words, b"-h")).is_some() {
+        return show(format_args!("{}\n{TRACE_HELP}", command.help.concat()));
     }
     (command.run)(Arguments::new(command.name, &words[1..]), startup)
+}
+
+/// Where `option` is among the words before any `--`.
+fn find_option(words: &[&[u8]], option: &[u8]) -> Option<usize> {
+    words.iter().take_while(|word| **word != b"--").position(|word| *word == option)
 }
 
 fn show(text: impl core::fmt::Display) -> Result<()> {
@@ -86,6 +99,7 @@ fn overview() -> alloc::string::String {
     for (alias, meaning) in ALIASES {
         text += &format!("  {alias:<12} {meaning}\n");
     }
-    text + "\nEach command has its own --help. --version prints the version.\n\n\
-            Example:\n  rawloop servers --model kqueue"
+    text + "\nEach command has its own --help. --version prints the version.\n"
+        + TRACE_HELP
+        + "\n\nExample:\n  rawloop servers --model kqueue"
 }

@@ -19,12 +19,15 @@ pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
 pub(crate) mod time;
+pub(crate) mod trace;
 pub mod uring;
 pub(crate) mod wait;
 
 pub(crate) use syscalls::Sysno;
 
 use crate::{Errno, Result};
+
+pub(crate) const RANDOM_BYTES: Sysno = Sysno::getrandom;
 
 /// `syscall` on x86_64, `svc 0` on arm64.
 ///

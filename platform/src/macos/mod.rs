@@ -32,7 +32,10 @@ pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
 pub(crate) mod time;
+pub(crate) mod trace;
 pub(crate) mod wait;
 
 pub(crate) use cpu::trap;
 pub(crate) use numbers::Sysno;
+
+pub(crate) const RANDOM_BYTES: Sysno = Sysno::getentropy;

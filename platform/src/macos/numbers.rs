@@ -1,9 +1,25 @@
 //! Darwin's syscall numbers, from `bsd/kern/syscalls.master`. Both CPUs use the same ones.
 
-/// Named as in that file, and as dtruss prints them.
-#[allow(non_camel_case_types)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sysno {
+macro_rules! numbers {
+    ($($name:ident = $number:literal,)*) => {
+        /// Named as in that file, and as dtruss prints them.
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy)]
+        pub(crate) enum Sysno {
+            $($name = $number,)*
+        }
+
+        impl Sysno {
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+        }
+    };
+}
+
+numbers! {
     exit = 1,
     fork = 2,
     read = 3,
@@ -50,9 +66,11 @@ pub(crate) enum Sysno {
     fstat64 = 339,
     kqueue = 362,
     kevent = 363,
+    thread_selfid = 372,
     openat = 463,
     ulock_wait = 515,
     ulock_wake = 516,
+    getentropy = 500,
 }
 
 /// Calls into Mach, the other half of XNU, from `osfmk/kern/syscall_sw.c`. They are numbered apart,

@@ -26,6 +26,7 @@ pub(crate) fn exit(code: u32) {
 }
 
 pub(crate) fn yield_cpu() {
+    crate::trace::note("swtch_pri(), a Mach trap");
     // SAFETY: no memory is passed.
     unsafe { cpu::mach_trap(MachTrap::Yield, 0) };
 }

@@ -46,6 +46,7 @@ pub(crate) unsafe fn spawn(work: Work) -> Result<()> {
         pthread_attr_destroy(&mut attributes);
         error
     };
+    crate::trace::note(format_args!("pthread_create(), in libSystem = {error}"));
     if error == 0 {
         return Ok(());
     }

@@ -26,6 +26,7 @@ pub(crate) fn ticks_to_nanoseconds(ticks: u64) -> u64 {
     static TIMEBASE: AtomicU64 = AtomicU64::new(0);
     let mut timebase = TIMEBASE.load(Relaxed);
     if timebase == 0 {
+        crate::trace::note("mach_timebase_info(), a Mach trap");
         // SAFETY: the kernel writes two 32-bit words.
         unsafe { cpu::mach_trap(MachTrap::Timebase, (&mut timebase).word()) };
         TIMEBASE.store(timebase, Relaxed);

@@ -92,9 +92,6 @@ pub unsafe fn start(
     environment: *const *const c_char,
     main: fn(Startup) -> ExitCode,
 ) -> ! {
-    occupy_standard_descriptors();
-    // By default a write to a closed pipe or socket kills the process. We want `EPIPE`.
-    let _ = Signal::SIGPIPE.ignore();
     // SAFETY: the caller vouches for both arrays.
     let (arguments, environment) = unsafe { (strings(arguments), strings(environment)) };
     process::exit(main(Startup { arguments, environment, threads: Threads(()) }))
@@ -111,8 +108,11 @@ unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
     pointers.map(|it| unsafe { CStr::from_ptr(it) }).collect()
 }
 
-/// Started with descriptor 2 closed, we would give that number to a client and send it the log.
-fn occupy_standard_descriptors() {
+/// Does what `std` does before `main`, and a server should do first.
+pub fn prepare() {
+    // By default a write to a closed pipe or socket kills the process. We want `EPIPE`.
+    let _ = Signal::SIGPIPE.ignore();
+    // Started with descriptor 2 closed, we would give that number to a client and send it the log.
     while let Ok(null) = File::open_at(WORKING_DIRECTORY, c"/dev/null", abi::O_RDWR) {
         if null.fd() > Fd::STDERR {
             return;

@@ -14,6 +14,7 @@
 mod buffers;
 mod queues;
 mod requests;
+pub(crate) mod trace;
 
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -115,9 +116,12 @@ impl Ring {
                     Operation::Send | Operation::Unheeded => return None,
                 };
             let more = cqe.flags & abi::IORING_CQE_F_MORE != 0;
-            Some(Completion { tag, outcome, more })
+            Some((Completion { tag, outcome, more }, Some(*cqe)))
         });
-        unsent.chain(others)
+        unsent.map(|completion| (completion, None)).chain(others).map(|(completion, cqe)| {
+            crate::trace::note(trace::completion(&completion, cqe));
+            completion
+        })
     }
 }
 

@@ -125,11 +125,13 @@ impl Requests {
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Sqe> {
-        let base = self.outgoing.as_slice().word() as u64;
-        self.entries.iter().copied().map(move |mut entry| {
+        self.entries.iter().copied().map(|mut entry| {
+            let mut sent = &[][..];
             if entry.opcode == Opcode::IORING_OP_SEND as u8 {
-                entry.address += base;
+                sent = &self.outgoing[entry.address as usize..][..entry.length as usize];
+                entry.address = sent.word() as u64;
             }
+            crate::trace::note(super::trace::submission(entry, sent));
             entry
         })
     }

@@ -1,0 +1,100 @@
+//! Linux's own calls, as `--trace` shows them.
+
+use core::fmt::{self, Display, Formatter, from_fn};
+
+use super::epoll::EpollEvent;
+use super::{Sysno, abi, uring};
+use crate::trace::show::{Call, Names, flags, joined, named, names, number, typed_flags};
+
+pub(crate) const SEND_FLAGS: Names = names![MSG_DONTWAIT, MSG_WAITALL, MSG_NOSIGNAL, MSG_MORE];
+pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART, SA_RESTORER];
+pub(crate) const FCNTL_COMMANDS: Names = names![F_SETPIPE_SZ];
+pub(crate) const SOCKET_KINDS: Names = &[
+    (abi::SOCK_STREAM, "SOCK_STREAM"),
+    (abi::SOCK_DGRAM, "SOCK_DGRAM"),
+    (abi::O_CLOEXEC, "SOCK_CLOEXEC"),
+    (abi::O_NONBLOCK, "SOCK_NONBLOCK"),
+];
+
+/// `rustix` makes one call of its own, to find the vDSO and the page size. That is got over with.
+pub(crate) fn prepare() {
+    rustix::param::page_size();
+}
+
+/// The thread's id, which for a process's first thread is the pid.
+pub(crate) fn speaker() -> impl Display {
+    // SAFETY: no memory is passed.
+    unsafe { super::trap(Sysno::gettid, [0; 6]) }.unwrap_or_default()[0]
+}
+
+/// The restorer makes this call from assembly.
+pub(crate) fn leaving_handler() {
+    crate::trace::note("rt_sigreturn() ...");
+}
+
+pub(crate) fn may_sleep(call: &Call) -> bool {
+    match call.name {
+        "futex" => call.bits(1) == abi::FUTEX_WAIT_PRIVATE,
+        "io_uring_enter" => call.word(2) > 0,
+        _ => false,
+    }
+}
+
+pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
+    let fd = call.int(0);
+    // SAFETY: each arm reads the arguments as the types that its calls take.
+    Some(unsafe {
+        match call.name {
+            "accept4" => write!(out, "{fd}, {}", flags(call.bits(3), SOCKET_KINDS)),
+            "pipe2" => flags(call.bits(1), names![O_CLOEXEC, O_NONBLOCK]).fmt(out),
+            "splice" => write!(out, "from {fd}, to {}, {}", call.int(2), call.word(4)),
+            "sendfile" => write!(
+                out,
+                "to {fd}, from {}, at {}, {}",
+                call.int(1),
+                call.array::<u64>(2, 1)[0],
+                call.word(3)
+            ),
+            "futex" => {
+                let operation = named(call.bits(1), names![FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE]);
+                write!(out, "{:#x}, {operation}, {}", call.word(0), call.int(2))
+            }
+            "mprotect" => {
+                write!(out, "{}, {}", call.numbers(2), named(call.bits(2), names![PROT_NONE]))
+            }
+            "clone" => named(call.bits(0), names![SIGCHLD]).fmt(out),
+            "epoll_create1" => flags(call.bits(0), names![EPOLL_CLOEXEC]).fmt(out),
+            "epoll_ctl" => {
+                let operation =
+                    named(call.bits(1), names![EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL]);
+                write!(out, "{fd}, {operation}, {}", call.int(2)).and_then(|()| {
+                    call.value(3).map_or(Ok(()), |it| write!(out, ", {}", event(it)))
+                })
+            }
+            "epoll_wait" | "epoll_pwait" => {
+                write!(out, "{fd}, room for {}, {}", call.int(2), call.milliseconds(3))
+            }
+            "epoll_pwait2" => write!(out, "{fd}, room for {}, {}", call.int(2), call.timespec(3)),
+            _ => return uring::trace::question(call, out),
+        }
+    })
+}
+
+pub(crate) fn answer(
+    call: &Call,
+    [result, _]: [usize; 2],
+    out: &mut Formatter<'_>,
+) -> Option<fmt::Result> {
+    Some(match call.name {
+        "epoll_wait" | "epoll_pwait" | "epoll_pwait2" if result > 0 => {
+            // SAFETY: the kernel has written that many events there.
+            write!(out, ": [{}]", joined(", ", unsafe { call.array(1, result) }.iter().map(event)))
+        }
+        "fork" | "clone" if result == 0 => out.write_str(": this is the child"),
+        _ => return None,
+    })
+}
+
+fn event(&EpollEvent { events, data }: &EpollEvent) -> impl Display {
+    from_fn(move |out| write!(out, "{{{}, data {}}}", typed_flags(events), number(data as usize)))
+}

@@ -1,0 +1,145 @@
+//! `--trace`.
+
+use std::collections::BTreeMap;
+
+use crate::support::*;
+
+for_models!(all: strace_sees_the_same_calls_in_the_same_order);
+
+/// Serves one client that says one line, and gives all that the server printed.
+pub fn traced_echo(mut server: Server) -> String {
+    let client = server.connect();
+    client.echoes("hello\n");
+    // Each signal must find the server asleep: a handler that runs between a call and its line
+    // would come first in the trace.
+    settle(&server);
+    drop(client);
+    eventually("the client is gone", || children_of(server.pid()).is_empty());
+    settle(&server);
+    server.stop();
+    server.output()
+}
+
+fn settle(server: &Server) {
+    eventually("the server is asleep", || {
+        let before = server.output();
+        std::thread::sleep(MOMENT);
+        before.ends_with("...\n") && before == server.output()
+    });
+}
+
+/// The name of the call that a line of either tracer begins.
+pub fn call_name(line: &str) -> Option<&str> {
+    let (name, _) = line.split_once('(')?;
+    name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_').then_some(name)
+}
+
+fn strace_sees_the_same_calls_in_the_same_order(model: &str) {
+    let Some(strace) = Strace::new() else { return };
+    let arguments = format!("servers 0 --trace --threads 2 --model {model}");
+    let output = traced_echo(Server::start(strace.rawloop("-f", &arguments)));
+
+    let by_thread = |lines: &mut dyn Iterator<Item = (&str, &str)>| {
+        let mut calls = BTreeMap::<String, Vec<String>>::new();
+        for (thread, line) in lines {
+            let list = calls.entry(thread.into()).or_default();
+            list.extend(call_name(line.trim_start()).map(String::from));
+        }
+        calls
+    };
+    let ours =
+        by_thread(&mut output.lines().filter_map(|line| line.strip_prefix('[')?.split_once("] ")));
+    let strace_lines = strace.lines();
+    // Each line of the trace begins by asking who is speaking, just after the call it tells of.
+    let first = strace_lines.iter().position(|line| line.contains("gettid(")).unwrap() - 1;
+    let makes_the_trace =
+        |line: &str| ["gettid(", "F_GETFL", "write(2, \"["].iter().any(|it| line.contains(it));
+    let lines = strace_lines[first..].iter().filter(|line| !makes_the_trace(line));
+    let theirs = by_thread(&mut lines.filter_map(|line| line.split_once(' ')));
+    assert!(ours.values().any(|calls| calls.len() > 20));
+    assert_eq!(ours, theirs);
+}
+
+#[track_caller]
+fn assert_shows(model: &str, expected: &[&str]) {
+    let output = traced_echo(Server::echo(model, "--trace --quiet"));
+    let mut rest = &output[..];
+    for piece in expected {
+        rest = rest.split_once(piece).unwrap_or_else(|| panic!("no {piece:?} in {rest}")).1;
+    }
+}
+
+#[test]
+fn sets_and_entries_are_shown_before_and_after() {
+    assert_shows(
+        "select",
+        &[
+            "nfds 4, read {3}, write {}, forever) ...",
+            "= 1: read {3}",
+            "read {3 4}",
+            "= 1: read {4}",
+            r#"= 6: "hello\n""#,
+        ],
+    );
+    assert_shows(
+        "poll",
+        &["poll([3 POLLIN], forever) ...", "[3 POLLIN, 4 POLLIN]", "= 1: [4 POLLIN]"],
+    );
+}
+
+#[test]
+fn events_have_their_flags_by_name() {
+    if is_for_macos() {
+        assert_shows("kqueue-et", &["{5 EVFILT_READ EV_ADD|EV_CLEAR, udata 5}", "EV_EOF"]);
+    } else {
+        assert_shows(
+            "epoll-et",
+            &[
+                "EPOLL_CTL_ADD, 5, {EPOLLIN|EPOLLOUT|EPOLLRDHUP|EPOLLET, data 5}",
+                "= EAGAIN",
+                "EPOLLRDHUP",
+            ],
+        );
+    }
+}
+
+#[test]
+fn ring_entries_are_shown() {
+    if has_uring() {
+        let received = r#"complete RECV fd 5 = 6: "hello\n" in buffer 0, more to come"#;
+        assert_shows(
+            "uring",
+            &[
+                "submit ACCEPT fd 4, multishot",
+                received,
+                r#"submit SEND fd 5, "hello\n""#,
+                "submit CLOSE fd 5",
+            ],
+        );
+    }
+}
+
+#[test]
+fn the_handler_and_the_interrupted_accept_are_shown() {
+    let reaped = ": exited with status 0";
+    assert_shows(
+        "procs",
+        &[
+            "this is the child",
+            "--- SIGCHLD",
+            "wait4(any child, WNOHANG)",
+            reaped,
+            "= ECHILD",
+            "= EINTR",
+        ],
+    );
+}
+
+#[test]
+fn any_command_can_be_traced_and_a_clients_bytes_stay_text() {
+    let server = Server::echo("poll", "");
+    let ran = run(rawloop(&format!("--trace client 127.0.0.1 {}", server.port)), b"\x1b[2J\n");
+    assert_eq!(ran.stdout, "\x1b[2J\n");
+    assert!(ran.stderr.contains(r#""\x1b[2J\n""#) && !ran.stderr.contains('\x1b'), "{ran:?}");
+    assert!(ran.stderr.lines().all(|line| line.starts_with('[')));
+}
