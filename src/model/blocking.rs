@@ -22,7 +22,7 @@ pub fn serve(socket: Stream, handler: &mut Handler, idle_timeout: Option<Duratio
 
 fn converse(socket: &Stream, handler: &mut Handler, idle_timeout: Option<Duration>) {
     let fresh_deadline = || idle_timeout.map(|timeout| Instant::now() + timeout);
-    let (mut connection, mut deadline) = (Connection::default(), fresh_deadline());
+    let (mut connection, mut deadline) = (Connection::blocking(), fresh_deadline());
     while !stop::is_requested() {
         let step = connection.step(socket, handler);
         handler.log.flush();

@@ -73,6 +73,7 @@ pub struct Connection {
     /// How many bytes the last read brought.
     last_read: u32,
     has_progressed: bool,
+    logs_first: bool,
 }
 
 /// Unfinished business, in the order it will be seen to.
@@ -98,6 +99,12 @@ impl Backlog {
 }
 
 impl Connection {
+    /// A connection that writes its log lines before each reply instead of leaving them for the end
+    /// of a turn. A blocking send can last for ever, and a stop does not wait for threads.
+    pub fn blocking() -> Self {
+        Self { logs_first: true, ..Self::default() }
+    }
+
     /// What to wait for. Work that needs no input waits for room to write, so that under level
     /// triggering it gets its next step on the next turn.
     pub fn wants(&self) -> Interest {
@@ -192,6 +199,9 @@ impl Connection {
         let (bytes, is_patient) = (input.bytes, protocol.is_patient());
         let answer = protocol.serve(input, log);
         self.has_progressed |= is_patient || answer.consumed > 0;
+        if self.logs_first {
+            log.flush();
+        }
         let sent = match answer.reply {
             [] => 0,
             reply => send(reply, answer.file.is_some())?,

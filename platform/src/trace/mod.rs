@@ -50,7 +50,7 @@ pub(crate) unsafe fn call(number: Sysno, arguments: [usize; 6]) -> Result<[usize
     // The question is taken down first, because the kernel may write its answer over it.
     let mut line = Line::new();
     let _ = write!(line, "{}({})", call.name, calls::question(&call));
-    if may_not_return_soon(&call) {
+    if takes_two_lines(&call) {
         let _ = line.write_str(" ...");
         line.print();
         line = Line::new();
@@ -87,7 +87,7 @@ pub(crate) fn handler(signal: Signal, body: impl FnOnce()) {
     os::trace::leaving_handler();
 }
 
-fn may_not_return_soon(call: &Call) -> bool {
+fn takes_two_lines(call: &Call) -> bool {
     match call.name {
         "select" | "pselect6" | "poll" | "ppoll" | "epoll_wait" | "epoll_pwait"
         | "epoll_pwait2" | "kevent" | "ulock_wait" | "execve" | "exit" | "exit_group"
@@ -98,6 +98,8 @@ fn may_not_return_soon(call: &Call) -> bool {
             let flags = unsafe { os::trap(Sysno::fcntl, arguments) };
             flags.is_ok_and(|[flags, _]| flags as u32 & abi::O_NONBLOCK == 0)
         }
+        // These return twice.
+        "fork" | "clone" => true,
         "wait4" => call.bits(2) & abi::WNOHANG == 0,
         _ => os::trace::may_sleep(call),
     }
