@@ -1,6 +1,6 @@
 //! Running out of something costs a client or a wait, never the server.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use crate::support::*;
 
@@ -26,9 +26,8 @@ fn running_out_of_descriptors_passes(model: &str) {
     let last = crowd.into_iter().last().filter(|_| cfg!(target_os = "linux"));
     last.inspect(|last| last.echoes("served without a new arrival\n"));
     eventually("a new client is served", || {
-        let client = server.connect();
-        client.send("new\n");
-        (&client).read(&mut [0; 4]).is_ok_and(|count| count > 0)
+        let mut client = server.connect();
+        client.write_all(b"new\n").is_ok() && client.read_exact(&mut [0; 4]).is_ok()
     });
 }
 

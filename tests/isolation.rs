@@ -209,6 +209,9 @@ fn a_burst_while_suspended_is_all_answered(model: &str) {
 /// telnet sends an urgent byte on Ctrl-C. It is not part of the stream, and `splice` stops at it.
 fn urgent_data_does_not_end_a_stream(model: &str) {
     use nix::sys::socket::{MsgFlags, send};
+    if !cfg!(target_os = "linux") {
+        return;
+    }
     let server = Server::echo(model, "--quiet --raw");
     let (client, half) = (server.connect(), random_lines(7, 2 << 20));
     thread::scope(|scope| {

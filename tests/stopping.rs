@@ -46,7 +46,10 @@ fn the_port_can_be_taken_again_at_once(model: &str) {
 }
 
 fn max_clients_serves_that_many_to_their_end(model: &str) {
-    let mut server = Server::echo(model, "--max-clients 2");
+    let mut server = Server::start(rawloop(&format!(
+        "servers {} --model {model} --max-clients 2",
+        lasting_port()
+    )));
     server.connect().echoes("first\n");
     let second = server.connect();
     second.echoes("second\n");

@@ -6,6 +6,12 @@ use crate::support::*;
 
 for_models!(all: strace_sees_the_same_calls_in_the_same_order);
 
+/// A server whose descriptors have the usual numbers, whatever the tests were started with.
+pub fn traced(arguments: &str) -> Server {
+    let close_inherited = "exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-";
+    Server::start(rawloop_after(close_inherited, &format!("{arguments} --trace --quiet")))
+}
+
 /// Serves one client that says one line, and gives all that the server printed.
 pub fn traced_echo(mut server: Server) -> String {
     let client = server.connect();
@@ -62,7 +68,7 @@ fn strace_sees_the_same_calls_in_the_same_order(model: &str) {
 
 #[track_caller]
 fn assert_shows(model: &str, expected: &[&str]) {
-    let output = traced_echo(Server::echo(model, "--trace --quiet"));
+    let output = traced_echo(traced(&format!("servers 0 --model {model}")));
     let mut rest = &output[..];
     for piece in expected {
         rest = rest.split_once(piece).unwrap_or_else(|| panic!("no {piece:?} in {rest}")).1;

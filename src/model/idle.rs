@@ -16,8 +16,6 @@ use crate::selector::slot;
 /// With no timeout this does nothing, allocates nothing and never reads the clock.
 pub struct IdleClock {
     timeout: Option<Duration>,
-    /// Read once a turn.
-    now: Option<Instant>,
     /// By descriptor.
     entries: Vec<Entry>,
     /// When to look at each descriptor, which is never after its deadline.
@@ -33,21 +31,16 @@ struct Entry {
 
 impl IdleClock {
     pub fn new(timeout: Option<Duration>) -> Self {
-        Self { timeout, now: None, entries: Vec::new(), checks: BinaryHeap::new() }
-    }
-
-    /// Reads the clock. Call it after each wait.
-    pub fn tick(&mut self) {
-        self.now = self.timeout.map(|_| Instant::now());
+        Self { timeout, entries: Vec::new(), checks: BinaryHeap::new() }
     }
 
     /// Gives this client the whole timeout from now.
     pub fn restart(&mut self, fd: Fd) {
-        if let (Some(now), Some(timeout)) = (self.now, self.timeout) {
-            let entry = slot(&mut self.entries, fd);
-            entry.deadline = Some(now + timeout);
+        if let Some(timeout) = self.timeout {
+            let (entry, deadline) = (slot(&mut self.entries, fd), Instant::now() + timeout);
+            entry.deadline = Some(deadline);
             if !core::mem::replace(&mut entry.has_check, true) {
-                self.checks.push(Reverse((now + timeout, fd)));
+                self.checks.push(Reverse((deadline, fd)));
             }
         }
     }
@@ -64,11 +57,12 @@ impl IdleClock {
 
     /// A client whose time is up. The caller restarts or forgets it.
     pub fn next_expired(&mut self) -> Option<Fd> {
-        while self.next_check()? <= self.now? {
+        let now = self.next_check().map(|_| Instant::now())?;
+        while self.next_check()? <= now {
             let Reverse((_, fd)) = self.checks.pop()?;
             let entry = &mut self.entries[fd.index()];
             match entry.deadline {
-                Some(later) if Some(later) > self.now => self.checks.push(Reverse((later, fd))),
+                Some(later) if later > now => self.checks.push(Reverse((later, fd))),
                 deadline => {
                     entry.has_check = false;
                     if deadline.is_some() {

@@ -87,7 +87,6 @@ impl Loop<'_> {
             self.server.spin.wait(timeout, |timeout| {
                 self.selector.wait(&mut events, timeout).map(|()| !events.is_empty())
             })?;
-            self.idle.tick();
 
             let mut somebody_knocks = false;
             for event in events.drain(..) {

@@ -105,7 +105,6 @@ pub fn run(server: &mut Server, mut ring: Ring) -> Result<()> {
         let timeout = this.server.timeout(this.idle.next_check());
         this.server.spin.wait(timeout, |timeout| ring.turn(&mut this.requests, timeout))?;
         this.turn = this.turn.wrapping_add(1);
-        this.idle.tick();
         this.server.handler.protocol.input_arrived();
         ring.completions().for_each(|completion| this.complete(completion));
         this.close_idle();

@@ -86,7 +86,8 @@ impl Talk for TcpStream {
         thread::scope(|scope| {
             scope.spawn(|| {
                 self.send(bytes);
-                self.shutdown(Shutdown::Write).unwrap();
+                // On macOS this fails if the server has closed already.
+                let _ = self.shutdown(Shutdown::Write);
             });
             self.read_rest()
         })
