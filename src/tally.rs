@@ -1,8 +1,9 @@
 //! The server's counters.
 //!
-//! They live in memory that a fork shares, so the same code counts for loops, threads and
+//! They can live in memory that a fork shares, so the same code counts for loops, threads and
 //! processes. Nothing is ordered by them, which is why every access is Relaxed.
 
+use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rawloop_platform::{Result, memory};
@@ -28,8 +29,13 @@ const ROW: usize = 16;
 pub struct Tally(&'static [AtomicU64]);
 
 impl Tally {
-    /// Makes `rows` rows of zeros.
-    pub fn new(rows: usize) -> Result<Self> {
+    /// One row that only this process counts into, which takes no syscall to make.
+    pub fn private() -> Self {
+        Self(Box::leak(Box::new([const { AtomicU64::new(0) }; ROW])))
+    }
+
+    /// Makes `rows` rows that children count into too.
+    pub fn shared(rows: usize) -> Result<Self> {
         memory::shared_counters(rows * ROW).map(Self)
     }
 

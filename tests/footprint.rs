@@ -22,8 +22,9 @@ fn epoll_starts_in_twenty_calls_and_takes_three_a_line() {
     let Some(strace) = Strace::new() else { return };
     let server = Server::start(strace.rawloop("", "servers 0 --model epoll --quiet"));
     let start_up = settled(&strace);
+    let may_be_missing = usize::from(!start_up.concat().contains("setrlimit"));
     assert!(
-        start_up.len() <= 20 + 1 && start_up.last().unwrap().contains("wait("),
+        start_up.len() <= 20 + 1 - may_be_missing && start_up.last().unwrap().contains("wait("),
         "{start_up:#?}"
     );
 

@@ -69,7 +69,10 @@ pub fn serve(settings: &Settings, protocol: Box<dyn Protocol>, threads: Threads)
     let model = engine.model;
     let mut listeners = listen(settings, model)?;
     let address = listeners[0].local_address().cannot("learn the port")?;
-    let tally = Tally::new(settings.workers.map_or(1, NonZeroUsize::get)).cannot("map memory")?;
+    let tally = match settings.workers {
+        None if model != Model::Procs => Tally::private(),
+        workers => Tally::shared(workers.map_or(1, NonZeroUsize::get)).cannot("map memory")?,
+    };
     let keyboard = settings.stdin.then(|| Console::keyboard(tally, threads));
     let keyboard = keyboard.transpose().cannot("watch standard input")?;
     say(greeting(settings, &engine, address));

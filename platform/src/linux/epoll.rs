@@ -29,7 +29,7 @@ bitflags::bitflags! {
         const EPOLLHUP = abi::EPOLLHUP;
         /// The peer's FIN has come, perhaps behind unread data.
         const EPOLLRDHUP = abi::EPOLLRDHUP;
-        /// Of all the epoll instances that wait for this file, wake one. Since Linux 4.5.
+        /// Of all the epoll instances that wait for this file, wake as few as will do: normally one.
         const EPOLLEXCLUSIVE = abi::EPOLLEXCLUSIVE;
         /// Report each change once, instead of the state for as long as it lasts.
         const EPOLLET = abi::EPOLLET;

@@ -23,7 +23,7 @@ pub(crate) const MOST_POLL_ENTRIES: usize = 10240;
 /// declares the function by hand, as a Rust `extern` block does, gets the old one unless it spells
 /// the suffix out. Apple silicon has no old binaries, and there plain `select` is the new one.
 /// `select$DARWIN_EXTSN` is the syscall with no check, for those who define
-/// `_DARWIN_UNLIMITED_SELECT`.
+/// `_DARWIN_UNLIMITED_SELECT` or `_DARWIN_C_SOURCE`.
 ///
 /// All of these are wrappers in libSystem around this one syscall. A raw caller links to none of
 /// them, so it never meets the suffix, nor the limit.
