@@ -14,6 +14,7 @@ mod footprint;
 mod idle;
 mod isolation;
 mod names;
+mod notes;
 mod stopping;
 mod trace;
 mod usage;

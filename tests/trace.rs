@@ -14,10 +14,11 @@ pub fn traced(arguments: &str) -> Server {
 
 /// Serves one client that says one line, and gives all that the server printed.
 pub fn traced_echo(mut server: Server) -> String {
+    // Everything finds the server asleep, so that the calls are the same each time.
+    settle(&server);
     let client = server.connect();
+    settle(&server);
     client.echoes("hello\n");
-    // Each signal must find the server asleep: a handler that runs between a call and its line
-    // would come first in the trace.
     settle(&server);
     drop(client);
     eventually("the client is gone", || children_of(server.pid()).is_empty());
@@ -26,7 +27,7 @@ pub fn traced_echo(mut server: Server) -> String {
     server.output()
 }
 
-fn settle(server: &Server) {
+pub fn settle(server: &Server) {
     eventually("the server is asleep", || {
         let before = server.output();
         std::thread::sleep(MOMENT);
@@ -35,7 +36,7 @@ fn settle(server: &Server) {
 }
 
 /// The name of the call that a line of either tracer begins.
-pub fn call_name(line: &str) -> Option<&str> {
+fn call_name(line: &str) -> Option<&str> {
     let (name, _) = line.split_once('(')?;
     name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_').then_some(name)
 }

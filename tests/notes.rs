@@ -1,0 +1,130 @@
+//! The documents stay true: their links lead to code, and their traces are the program's.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::Shutdown;
+use std::path::Path;
+
+use crate::support::*;
+use crate::trace::{settle, traced, traced_echo};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+#[test]
+fn every_link_leads_to_what_it_names() {
+    let mut links_to_code = 0;
+    for document in
+        ["README.md", "NOTES.md", "benches/README.md"].map(|it| Path::new(ROOT).join(it))
+    {
+        let text = fs::read_to_string(&document).unwrap();
+        for (at, _) in text.match_indices("](") {
+            let (label, target) =
+                (text[..at].rsplit('[').next().unwrap(), text[at + 2..].split(')').next().unwrap());
+            let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+            if target.contains("://") {
+                continue;
+            }
+            let path =
+                if file.is_empty() { document.clone() } else { document.with_file_name(file) };
+            let contents = fs::read_to_string(&path).unwrap_or_else(|_| panic!("no file {target}"));
+            assert!(
+                anchor.is_empty() || anchors(&contents).any(|it| it == anchor),
+                "no heading {target}"
+            );
+            if file.ends_with(".rs") && label.starts_with('`') {
+                let name = label.trim_matches('`').rsplit("::").next().unwrap();
+                assert!(defines(&contents, name), "{target} does not define {label}");
+                links_to_code += 1;
+            }
+        }
+    }
+    assert!(links_to_code > 30);
+}
+
+fn anchors(markdown: &str) -> impl Iterator<Item = String> {
+    markdown.lines().filter(|line| line.starts_with('#')).map(|heading| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.chars().filter(|it| it.is_alphanumeric() || "-_".contains(*it)).collect()
+    })
+}
+
+fn defines(source: &str, name: &str) -> bool {
+    let words: Vec<_> = source.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
+    words
+        .windows(2)
+        .any(|pair| ["fn", "struct", "enum", "trait"].contains(&pair[0]) && pair[1] == name)
+}
+
+/// A block that opens with `trace SYSTEM MODEL`, and perhaps `stuck`.
+#[test]
+fn every_trace_is_what_the_program_prints() {
+    // Each system's are checked where they were taken: the names of calls depend on the CPU, and
+    // the figures in a kevent on the kernel.
+    let system = match (is_for_macos(), is_native()) {
+        (false, true) if cfg!(target_arch = "x86_64") => "linux",
+        (true, false) => "macos",
+        _ => {
+            skip("the traces were taken on another system");
+            return;
+        }
+    };
+    let notes = fs::read_to_string(Path::new(ROOT).join("NOTES.md")).unwrap();
+    let opening = format!("trace {system} ");
+    let blocks: Vec<_> =
+        notes.split("```").filter_map(|it| it.strip_prefix(&opening)?.split_once('\n')).collect();
+    assert!(blocks.len() >= 2);
+    for (how, quoted) in blocks.into_iter().filter(|(how, _)| *how != "uring" || has_uring()) {
+        let server = traced(&format!("servers 0 --model {}", how.trim_end_matches(" stuck")));
+        let printed =
+            if how.ends_with(" stuck") { stuck_client(server) } else { traced_echo(server) };
+        let threads = by_thread(&printed);
+        for quoted in by_thread(quoted).values() {
+            let is_found = threads.values().any(|printed| contains_in_order(printed, quoted));
+            assert!(
+                is_found,
+                "{how}: the notes have\n{quoted}\nbut the program prints\n{printed:.20000}"
+            );
+        }
+    }
+}
+
+fn stuck_client(mut server: Server) -> String {
+    let client = server.connect();
+    client.send("hel");
+    server.wait_for(r#""hel""#);
+    settle(&server);
+    client.send("lo\n");
+    client.expect("hello\n");
+    client.repeat_until_blocked(&b"flood\n".repeat(100_000));
+    server.wait_for("EPOLLOUT");
+    client.shutdown(Shutdown::Write).unwrap();
+    client.read_rest();
+    server.stop();
+    server.output()
+}
+
+/// Each thread's lines, without remarks, and with every number made a zero. A cut is every thread's.
+fn by_thread(trace: &str) -> BTreeMap<&str, String> {
+    let mut threads = BTreeMap::<_, String>::new();
+    for line in trace.lines().map(|line| line.split("  # ").next().unwrap().trim_end()) {
+        if line == "⋮" {
+            threads.values_mut().for_each(|it| it.push('⋮'));
+            continue;
+        }
+        let (thread, line) =
+            line.strip_prefix('[').and_then(|it| it.split_once("] ")).unwrap_or(("", line));
+        let text = threads.entry(thread).or_default();
+        for character in line.chars().chain(['\n']) {
+            if !character.is_ascii_digit() {
+                text.push(character);
+            } else if !text.ends_with('0') {
+                text.push('0');
+            }
+        }
+    }
+    threads
+}
+
+fn contains_in_order(printed: &str, quoted: &str) -> bool {
+    quoted.split('⋮').try_fold(printed, |rest, run| Some(rest.split_once(run)?.1)).is_some()
+}
