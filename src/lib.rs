@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+pub mod reactor;
 pub mod selector;
 
 // What the binary is made of. It is public only so that the binary and the benchmarks can reach it.
@@ -15,6 +16,9 @@ pub mod cli;
 mod client;
 #[cfg(feature = "cli")]
 mod failure;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod load;
 #[cfg(feature = "cli")]
 mod log;
 #[cfg(feature = "cli")]

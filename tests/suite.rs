@@ -6,4 +6,6 @@
 #[macro_use]
 mod support;
 
+mod bench;
 mod echo;
+mod http;

@@ -1,7 +1,9 @@
 //! The command line. Each subcommand has a file, which parses and prints and does little else.
 
 mod arguments;
+mod bench;
 mod client;
+mod http;
 mod servers;
 mod serving;
 
@@ -25,7 +27,7 @@ struct Command {
     run: fn(Arguments<'_>, &Startup) -> Result<()>,
 }
 
-const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND];
+const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND, bench::COMMAND, http::COMMAND];
 
 /// Other names for commands, most of them from CS:APP chapter 12.
 const ALIASES: &[(&str, &str)] = &[
@@ -33,6 +35,8 @@ const ALIASES: &[(&str, &str)] = &[
     ("echoserverp", "servers --model procs"),
     ("echoservers", "servers --model select"),
     ("echoclient", "client"),
+    ("conc-bench", "bench"),
+    ("tiny", "http"),
 ];
 
 /// Runs the command line, and says what the process should exit with.

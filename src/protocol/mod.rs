@@ -5,6 +5,7 @@
 //! every model can serve every protocol, and why an idle client costs no buffer.
 
 pub mod echo;
+pub mod http;
 
 use alloc::boxed::Box;
 use core::ops::Range;

@@ -1,0 +1,3 @@
+//! The event loop beside its peers.
+
+fn main() {}

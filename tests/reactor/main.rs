@@ -1,0 +1,1 @@
+//! The event loop, as a `std` program uses it.
