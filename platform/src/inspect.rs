@@ -1,1 +1,70 @@
-//! What another process costs.
+//! What another process costs, and what there is to know about the machine.
+//!
+//! A *family* is a process and its children. Its members are read one after another, so the sums
+//! are exact only while none of them starts or ends.
+
+use alloc::ffi::CString;
+use core::time::Duration;
+
+use crate::limits::Limit;
+use crate::os::inspect as os;
+use crate::process::Pid;
+use crate::{Fd, Result};
+
+/// The system, as Rust's `std::env::consts::OS` names it.
+pub const OS: &str = if cfg!(target_os = "linux") { "linux" } else { "macos" };
+/// The CPU, as Rust's `std::env::consts::ARCH` names it.
+pub const ARCH: &str = if cfg!(target_arch = "x86_64") { "x86_64" } else { "aarch64" };
+
+/// What a family holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Footprint {
+    /// Its own memory in bytes, where a page that members share counts once. Sockets and the rest
+    /// of the kernel's memory are not in it.
+    pub memory: u64,
+    /// Over all its processes.
+    pub threads: u64,
+    /// The parent included.
+    pub processes: u64,
+}
+
+/// The time that a family has spent on a CPU, with that of threads and children that have ended.
+///
+/// It is exact but for the share of reaped children, which Linux gives in steps of 10 ms.
+pub fn family_cpu(parent: Pid) -> Result<Duration> {
+    let living = os::children(parent)?.into_iter().filter_map(|child| os::cpu(child).ok());
+    Ok(living.sum::<Duration>() + os::cpu(parent)? + os::reaped_cpu(parent)?)
+}
+
+/// What a family holds now.
+pub fn family_footprint(parent: Pid) -> Result<Footprint> {
+    let living = os::children(parent)?.into_iter().filter_map(|child| os::footprint(child).ok());
+    Ok(living.fold(os::footprint(parent)?, |sum, child| Footprint {
+        memory: sum.memory + child.memory,
+        threads: sum.threads + child.threads,
+        processes: sum.processes + child.processes,
+    }))
+}
+
+/// A number of processes that this user cannot exceed. Those already running count against it.
+pub fn process_limit() -> Result<u64> {
+    let mut limit = Limit::default();
+    // SAFETY: the kernel writes one `struct rlimit`.
+    unsafe { syscall!(getrlimit, os::RLIMIT_NPROC, &mut limit) }?;
+    Ok(limit.soft.min(os::pid_count()))
+}
+
+/// The absolute path of the program that is running.
+pub fn own_executable() -> Result<CString> {
+    let mut path = [0; 4096];
+    os::own_executable(&mut path)?;
+    Ok(core::ffi::CStr::from_bytes_until_nul(&path).or(Err(crate::Errno::ENAMETOOLONG))?.into())
+}
+
+/// How many columns a terminal has. `None` for anything else, and zero if it has not been told.
+pub fn terminal_width(fd: Fd) -> Option<usize> {
+    let mut rows_columns_and_pixels = [0u16; 4];
+    // SAFETY: the kernel writes one `struct winsize`, which is four `short`s.
+    unsafe { syscall!(ioctl, fd, os::TIOCGWINSZ, &mut rows_columns_and_pixels) }.ok()?;
+    Some(rows_columns_and_pixels[1].into())
+}

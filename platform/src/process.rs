@@ -60,6 +60,12 @@ impl Pid {
         Self(unsafe { syscall!(getpid) }.unwrap_or_default() as i32)
     }
 
+    /// Names a process started elsewhere, such as by `id()` of a `std` child. Zero and numbers that
+    /// would be negative are refused, since `kill` takes those to mean whole groups.
+    pub fn from_raw(number: u32) -> Option<Self> {
+        i32::try_from(number).ok().filter(|&number| number > 0).map(Self)
+    }
+
     /// Sends the process a signal: `kill`.
     pub fn signal(self, signal: Signal) -> Result<()> {
         kill(self.0, signal)

@@ -26,6 +26,12 @@ pub struct Stream(pub(crate) OwnedFd);
 /// The kernel trims this to its own limit: 4096 on Linux, 128 on macOS.
 const BACKLOG: i32 = i16::MAX as i32;
 
+/// What is left of [`BACKLOG`], unless the system has been tuned.
+pub const USUAL_BACKLOG: usize = if cfg!(target_os = "linux") { 4096 } else { 128 };
+
+/// Whether all of 127.0.0.0/8 is this machine. macOS answers to 127.0.0.1 alone.
+pub const HAS_LOOPBACK_NETWORK: bool = cfg!(target_os = "linux");
+
 impl Listener {
     /// Listens at `address`. Port 0 picks a free port, and `::` takes IPv4 clients too.
     pub fn bind(address: SocketAddr, mode: Mode) -> Result<Self> {

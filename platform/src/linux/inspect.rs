@@ -1,1 +1,78 @@
-//! What another process costs.
+//! Other processes on Linux, where nearly everything is text under `/proc`.
+
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub(crate) use linux_raw_sys::ioctl::TIOCGWINSZ;
+
+pub(crate) use super::abi::RLIMIT_NPROC;
+use crate::file::{self, WORKING_DIRECTORY};
+use crate::inspect::Footprint;
+use crate::process::Pid;
+use crate::time::Timespec;
+use crate::{Errno, Result};
+
+/// The unit of the times in `stat`: `USER_HZ` is 100 on both CPUs.
+const TICK_MILLISECONDS: u64 = 10;
+
+/// Fields of `stat`, numbered as in proc(5).
+const REAPED_USER_TICKS: usize = 16;
+const REAPED_SYSTEM_TICKS: usize = 17;
+const THREADS: usize = 20;
+
+fn read(path: &str) -> Result<String> {
+    let path = CString::new(format!("/proc/{path}")).or(Err(Errno::EINVAL))?;
+    Ok(String::from_utf8_lossy(&file::read(&path)?).into())
+}
+
+fn number(text: &str, index: usize) -> Result<u64> {
+    text.split_whitespace().nth(index).and_then(|word| word.parse().ok()).ok_or(Errno::EPROTO)
+}
+
+/// The second field is the program's name in brackets, and may itself hold spaces and brackets.
+fn field(stat: &str, field: usize) -> Result<u64> {
+    number(stat.rsplit_once(')').ok_or(Errno::EPROTO)?.1, field - 3)
+}
+
+/// Those that its first thread forked.
+pub(crate) fn children(pid: Pid) -> Result<Vec<Pid>> {
+    let list = read(&format!("{pid}/task/{pid}/children"))?;
+    Ok(list.split_whitespace().filter_map(|child| child.parse().ok().map(Pid)).collect())
+}
+
+/// Every process has a clock that counts its threads' nanoseconds. The clock's id is the
+/// complement of the pid, above three bits that say which kind: 2 is `CPUCLOCK_SCHED`.
+pub(crate) fn cpu(pid: Pid) -> Result<Duration> {
+    let mut time = Timespec::new(Duration::ZERO);
+    // SAFETY: the kernel writes one `timespec`.
+    unsafe { syscall!(clock_gettime, !pid.0 << 3 | 2, &mut time) }?;
+    Ok(Duration::new(time.seconds as u64, time.nanoseconds as u32))
+}
+
+pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
+    let stat = read(&format!("{pid}/stat"))?;
+    let ticks = field(&stat, REAPED_USER_TICKS)? + field(&stat, REAPED_SYSTEM_TICKS)?;
+    Ok(Duration::from_millis(ticks * TICK_MILLISECONDS))
+}
+
+/// The proportional set size charges each page to its sharers in equal parts.
+pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
+    let sizes = read(&format!("{pid}/smaps_rollup"))?;
+    let kibibytes = number(sizes.split_once("\nPss:").ok_or(Errno::EPROTO)?.1, 0)?;
+    let threads = field(&read(&format!("{pid}/stat"))?, THREADS)?;
+    Ok(Footprint { memory: kibibytes * 1024, threads, processes: 1 })
+}
+
+pub(crate) fn pid_count() -> u64 {
+    let configured = read("sys/kernel/pid_max").and_then(|text| number(&text, 0));
+    configured.unwrap_or(super::process::PID_LIMIT as u64)
+}
+
+pub(crate) fn own_executable(path: &mut [u8]) -> Result<()> {
+    let room = path.len();
+    // SAFETY: the kernel reads the link's name up to its NUL, and writes at most `room` bytes.
+    unsafe { syscall!(readlinkat, WORKING_DIRECTORY, c"/proc/self/exe", path, room) }.map(drop)
+}
