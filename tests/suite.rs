@@ -6,11 +6,13 @@
 #[macro_use]
 mod support;
 
+mod bench;
 mod client;
 mod console;
 mod echo;
 mod exhaustion;
 mod footprint;
+mod http;
 mod idle;
 mod isolation;
 mod names;

@@ -1,8 +1,10 @@
 //! The command line. Each subcommand has a file, which parses and prints and does little else.
 
 mod arguments;
+mod bench;
 mod client;
 mod hostinfo;
+mod http;
 mod servers;
 mod serving;
 
@@ -27,7 +29,8 @@ struct Command {
     run: fn(Arguments<'_>, &Startup) -> Result<()>,
 }
 
-const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND, hostinfo::COMMAND];
+const COMMANDS: &[Command] =
+    &[servers::COMMAND, client::COMMAND, bench::COMMAND, http::COMMAND, hostinfo::COMMAND];
 
 /// Other names for commands, most of them from CS:APP chapter 12.
 const ALIASES: &[(&str, &str)] = &[
@@ -35,6 +38,8 @@ const ALIASES: &[(&str, &str)] = &[
     ("echoserverp", "servers --model procs"),
     ("echoservers", "servers --model select"),
     ("echoclient", "client"),
+    ("conc-bench", "bench"),
+    ("tiny", "http"),
 ];
 
 const TRACE_HELP: &str = "Any command takes --trace, which prints each syscall to standard error.";
