@@ -1,0 +1,83 @@
+//! What is measured, against whom, and what we hope for.
+
+use rawloop::load::Shape;
+
+/// One line of the table.
+pub struct Load {
+    pub name: &'static str,
+    pub shape: Shape,
+    /// Command lines. The first word is `rawloop` or the name of a peer.
+    pub ours: &'static str,
+    pub peers: &'static [&'static str],
+    pub measure: Measure,
+    pub goal: &'static str,
+    /// Whether the server and its clients have one CPU between them.
+    pub shares_cpu: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Measure {
+    Rate,
+    Cpu,
+    Memory,
+}
+
+const TUNED: &str = "rawloop servers 0 --quiet";
+const RAW: &str = "rawloop servers 0 --quiet --raw";
+const NO_SPIN: &str = "rawloop servers 0 --quiet --spin 0";
+const EPOLL: &str = "rawloop servers 0 --quiet --model epoll";
+const PROCS: &str = "rawloop servers 0 --quiet --model procs";
+const LOOPS: &[&str] = &["libuv", "tokio", "monoio", "go"];
+
+pub fn all() -> Vec<Load> {
+    use Measure::{Cpu, Memory, Rate};
+    let load = |name, shape, measure, goal| Load {
+        name,
+        shape,
+        ours: TUNED,
+        peers: LOOPS,
+        measure,
+        goal,
+        shares_cpu: false,
+    };
+    let all_of = Shape::new;
+    let ten_of = |clients| Shape { active: 10, ..all_of(clients) };
+    let bulk = Shape { line_bytes: 64 * 1024, ..all_of(10) };
+    let churn = Shape { churn: true, ..all_of(10) };
+    let paced = Shape { rate: Some(1000.0), ..all_of(1) };
+    vec![
+        load("ping-pong, 1 connection", all_of(1), Rate, "2"),
+        Load { ours: NO_SPIN, ..load("ping-pong, without the spin", all_of(1), Rate, "") },
+        Load { shares_cpu: true, ..load("ping-pong, sharing a CPU", all_of(1), Rate, "0.95") },
+        Load { peers: &[NO_SPIN], ..load("1000 evenly spaced lines a second", paced, Cpu, "0.91") },
+        load("1000 connections, all talking", all_of(1000), Rate, "1.1"),
+        load("1000 connected, 10 talking", ten_of(1000), Cpu, "1.1"),
+        load("10,000 connected, 10 talking", ten_of(10_000), Cpu, "1.1"),
+        load(
+            "100 connections, 32 lines pipelined",
+            Shape { pipeline: 32, ..all_of(100) },
+            Rate,
+            "1",
+        ),
+        load("64 KiB lines", bulk, Rate, "1.2"),
+        Load { ours: RAW, ..load("64 KiB lines, `--raw`", bulk, Cpu, "2") },
+        Load {
+            ours: RAW,
+            peers: &["go splice"],
+            ..load("64 KiB lines, `--raw`, both splicing", bulk, Cpu, "")
+        },
+        load("connect, one line, close", churn, Cpu, "1"),
+        Load {
+            ours: PROCS,
+            peers: &["fork"],
+            ..load("connect, one line, close: procs", churn, Rate, "2")
+        },
+        Load { ours: EPOLL, ..load("10,000 idle: epoll", all_of(10_000), Memory, "5") },
+        load("10,000 idle", all_of(10_000), Memory, "2"),
+        Load {
+            ours: PROCS,
+            peers: &["fork"],
+            ..load("1000 idle: procs", all_of(1000), Memory, "2")
+        },
+    ]
+}

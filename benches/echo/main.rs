@@ -1,0 +1,96 @@
+//! The echo server beside its peers. Run it through `benches/compare`.
+//!
+//! Rates drift too much for one run to be compared with another. So all the servers stay up, each
+//! round gives each a short turn in random order, and a result is the median of the rounds' ratios.
+
+mod contender;
+mod loads;
+
+use self::contender::{Contender, Slice};
+use self::loads::{Load, Measure};
+
+const ROUNDS: usize = 25;
+
+fn main() {
+    rawloop::load::raise_descriptor_limit().unwrap();
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let mut loads = loads::all().into_iter();
+    if let [flag, name, port] = &arguments[..]
+        && flag == "--generate"
+    {
+        let load = loads.find(|load| load.name == name).unwrap();
+        return contender::generate(load.shape, port.parse().unwrap());
+    }
+    println!("| Load | Measure | Ours | Best peer | Ratio (quartiles) | Goal | Generator busy |");
+    println!("|---|---|---|---|---|---|---|");
+    let is_picked =
+        |load: &Load| arguments.is_empty() || arguments.iter().any(|it| load.name.contains(it));
+    loads.filter(is_picked).for_each(|load| compare(&load));
+}
+
+fn compare(load: &Load) {
+    let names = [load.ours].into_iter().chain(load.peers.iter().copied());
+    let mut contenders: Vec<_> = names.map(|name| Contender::start(name, load)).collect();
+    let mut order: Vec<_> = (0..contenders.len()).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..if load.measure == Measure::Memory { 1 } else { ROUNDS } {
+        random.shuffle(&mut order);
+        order.iter().for_each(|&index| contenders[index].take_turn());
+    }
+
+    let figures = |contender: &Contender| match load.measure {
+        Measure::Rate => each_slice(contender, |slice| slice.lines_per_second / 1000.0),
+        Measure::Cpu => each_slice(contender, |slice| slice.cpu_microseconds_per_line),
+        Measure::Memory => vec![contender.memory_bytes() as f64 / 1e6],
+    };
+    let ours = figures(&contenders[0]);
+    let advantage_over = |peer: &Contender| {
+        let pairs = ours.iter().zip(figures(peer));
+        quartiles(
+            pairs
+                .map(
+                    |(ours, peer)| {
+                        if load.measure == Measure::Rate { ours / peer } else { peer / ours }
+                    },
+                )
+                .collect(),
+        )
+    };
+    let peers = contenders[1..].iter().map(|peer| (peer, advantage_over(peer)));
+    let (best, [low, ratio, high]) =
+        peers.min_by(|one, other| one.1[1].total_cmp(&other.1[1])).unwrap();
+
+    let spread = if ours.len() > 1 { format!(" ({low:.2}-{high:.2})") } else { String::new() };
+    let unit = match load.measure {
+        Measure::Rate => "k lines/s",
+        Measure::Cpu => "CPU µs/line",
+        Measure::Memory => "MB",
+    };
+    let median = |values| quartiles(values)[1];
+    println!(
+        "| {} | {unit} | {:.2} | {} {:.2} | **{ratio:.2}**{spread} | {} | {:.0}% |",
+        load.name,
+        median(ours.clone()),
+        best.name.replace("rawloop servers 0 --quiet ", ""),
+        median(figures(best)),
+        load.goal,
+        median(each_slice(&contenders[0], |slice| 100.0 * slice.generator_load)),
+    );
+    for contender in &contenders {
+        eprintln!(
+            "    {}: {:.0} lines/s, {:.2} CPU µs/line",
+            contender.name,
+            median(each_slice(contender, |slice| slice.lines_per_second)),
+            median(each_slice(contender, |slice| slice.cpu_microseconds_per_line)),
+        );
+    }
+}
+
+fn each_slice(contender: &Contender, figure: fn(&Slice) -> f64) -> Vec<f64> {
+    contender.slices.iter().map(figure).collect()
+}
+
+fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4])
+}
