@@ -103,7 +103,7 @@ fn only_a_busy_server_that_was_asked_to_spins() {
         let client = server.connect();
         std::thread::sleep(pause);
         let before = strace.lines().len();
-        for _ in 0..5 {
+        for _ in 0..12 {
             client.echoes("line\n");
             std::thread::sleep(pause);
         }
@@ -113,5 +113,5 @@ fn only_a_busy_server_that_was_asked_to_spins() {
     let Some(busy) = yields("--spin 1s", MOMENT / 10) else { return };
     assert!(busy > 0);
     assert_eq!(yields("", MOMENT / 10), Some(0));
-    assert_eq!(yields("--spin 50us", MOMENT), Some(0));
+    assert_eq!(yields("--spin 50us", MOMENT / 3), Some(0));
 }

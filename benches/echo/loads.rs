@@ -28,6 +28,7 @@ const NO_SPIN: &str = "rawloop servers 0 --quiet --spin 0";
 const EPOLL: &str = "rawloop servers 0 --quiet --model epoll";
 const PROCS: &str = "rawloop servers 0 --quiet --model procs";
 const LOOPS: &[&str] = &["libuv", "tokio", "monoio", "go"];
+const WITH_SPLICE: &[&str] = &["libuv", "tokio", "monoio", "go", "go splice"];
 
 pub fn all() -> Vec<Load> {
     use Measure::{Cpu, Memory, Rate};
@@ -42,7 +43,8 @@ pub fn all() -> Vec<Load> {
     };
     let all_of = Shape::new;
     let ten_of = |clients| Shape { active: 10, ..all_of(clients) };
-    let bulk = Shape { line_bytes: 64 * 1024, ..all_of(10) };
+    let long = Shape { line_bytes: 64 * 1024, ..all_of(10) };
+    let stream = Shape { pipeline: 8, ..long };
     let churn = Shape { churn: true, ..all_of(10) };
     let paced = Shape { rate: Some(1000.0), ..all_of(1) };
     vec![
@@ -51,6 +53,7 @@ pub fn all() -> Vec<Load> {
         Load { shares_cpu: true, ..load("ping-pong, sharing a CPU", all_of(1), Rate, "0.95") },
         Load { peers: &[NO_SPIN], ..load("1000 evenly spaced lines a second", paced, Cpu, "0.91") },
         load("1000 connections, all talking", all_of(1000), Rate, "1.1"),
+        Load { shares_cpu: true, ..load("1000 all talking, sharing a CPU", all_of(1000), Cpu, "") },
         load("1000 connected, 10 talking", ten_of(1000), Cpu, "1.1"),
         load("10,000 connected, 10 talking", ten_of(10_000), Cpu, "1.1"),
         load(
@@ -59,25 +62,22 @@ pub fn all() -> Vec<Load> {
             Rate,
             "1",
         ),
-        load("64 KiB lines", bulk, Rate, "1.2"),
-        Load { ours: RAW, ..load("64 KiB lines, `--raw`", bulk, Cpu, "2") },
-        Load {
-            ours: RAW,
-            peers: &["go splice"],
-            ..load("64 KiB lines, `--raw`, both splicing", bulk, Cpu, "")
-        },
+        load("64 KiB lines, 1 connection", Shape { clients: 1, active: 1, ..long }, Rate, "1.2"),
+        load("64 KiB lines, 10 connections", long, Rate, "1.2"),
+        load("64 KiB lines, 10 connections, 8 pipelined", stream, Rate, "1.2"),
+        Load { ours: RAW, peers: WITH_SPLICE, ..load("the same with `--raw`", stream, Cpu, "2") },
         load("connect, one line, close", churn, Cpu, "1"),
         Load {
             ours: PROCS,
             peers: &["fork"],
             ..load("connect, one line, close: procs", churn, Rate, "2")
         },
-        Load { ours: EPOLL, ..load("10,000 idle: epoll", all_of(10_000), Memory, "5") },
-        load("10,000 idle", all_of(10_000), Memory, "2"),
+        Load { ours: EPOLL, ..load("10,000 idle: epoll", ten_of(10_000), Memory, "5") },
+        load("10,000 idle", ten_of(10_000), Memory, "2"),
         Load {
             ours: PROCS,
             peers: &["fork"],
-            ..load("1000 idle: procs", all_of(1000), Memory, "2")
+            ..load("1000 idle: procs", ten_of(1000), Memory, "2")
         },
     ]
 }

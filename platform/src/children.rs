@@ -3,21 +3,23 @@
 //! A child that has ended stays a zombie, holding its pid, until its parent collects it with
 //! `wait4`. Everything that the SIGCHLD handler touches here is an atomic.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::os::{self, abi};
 use crate::process::{self, Ending, ExitCode, Pid};
 use crate::signal::{Action, Signal};
-use crate::{Errno, Fd, Result, fd, stop};
+use crate::{Errno, Fd, Result, fd, memory, stop};
 
-/// A bit for each pid that may be a living child. Only the pages in use take memory.
+/// A bit for each pid that may be a living child, or null before the first fork. It is in shared
+/// memory, because each child would otherwise keep a copy of the page that its bit is in.
 ///
-/// A child can be reaped before `fork` has returned to set its bit, so a bit proves nothing, and
-/// [`signal_all`] asks the kernel before it trusts one.
-static MAYBE_ALIVE: [AtomicU64; os::process::PID_LIMIT / 64] =
-    [const { AtomicU64::new(0) }; os::process::PID_LIMIT / 64];
+/// A child can be reaped before `fork` has returned to set its bit, and children's children are in
+/// here too. So a bit proves nothing, and [`signal_all`] asks the kernel before it trusts one.
+static MAYBE_ALIVE: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
+const WORDS: usize = os::process::PID_LIMIT / 64;
 
-static FORKED: AtomicU64 = AtomicU64::new(0);
 static REAPED: AtomicU64 = AtomicU64::new(0);
 
 const ANY_CHILD: Pid = Pid(-1);
@@ -36,11 +38,14 @@ pub enum Side {
 /// Only the calling thread is copied. If another held the allocator's lock, it stays locked, and
 /// on macOS the child cannot start threads.
 pub fn fork() -> Result<Side> {
+    if maybe_alive().is_empty() {
+        let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
+        // If another thread was first, its table is the one.
+        let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
+    }
     let side = os::process::fork()?;
     if let Side::Parent(pid) = side {
-        let (word, bit) = bit_of(pid);
-        word.fetch_or(bit, Relaxed);
-        FORKED.fetch_add(1, Relaxed);
+        mark(pid, true);
     }
     Ok(side)
 }
@@ -57,9 +62,19 @@ pub fn fork_apart(keep: &[Fd], work: impl FnOnce() -> ExitCode) -> Result<Pid> {
     process::exit(work())
 }
 
-fn bit_of(pid: Pid) -> (&'static AtomicU64, u64) {
-    let pid = pid.0 as usize;
-    (&MAYBE_ALIVE[pid / 64], 1 << (pid % 64))
+fn maybe_alive() -> &'static [AtomicU64] {
+    let table = MAYBE_ALIVE.load(Acquire);
+    // SAFETY: it is null, or the `WORDS` counters that `fork` put there for good.
+    if table.is_null() { &[] } else { unsafe { core::slice::from_raw_parts(table, WORDS) } }
+}
+
+fn mark(pid: Pid, is_alive: bool) {
+    let (index, bit) = (pid.0 as usize / 64, 1 << (pid.0 % 64));
+    match maybe_alive().get(index) {
+        Some(word) if is_alive => word.fetch_or(bit, Relaxed),
+        Some(word) => word.fetch_and(!bit, Relaxed),
+        None => 0,
+    };
 }
 
 /// `wait4`. With `WNOHANG`, `None` means that the child, or every child, is still running.
@@ -70,8 +85,7 @@ fn reap(which: Pid, flags: u32) -> Result<Option<Ending>> {
     if pid == 0 {
         return Ok(None);
     }
-    let (word, bit) = bit_of(Pid(pid as i32));
-    word.fetch_and(!bit, Relaxed);
+    mark(Pid(pid as i32), false);
     REAPED.fetch_add(1, Relaxed);
     Ok(Some(Ending::from_status(status)))
 }
@@ -117,7 +131,7 @@ pub fn reaped() -> u64 {
 /// Returns when no child is left. Once a stop is requested they get SIGTERM, and SIGKILL when it
 /// is overdue.
 pub fn wait_for_all() {
-    if FORKED.load(Relaxed) == 0 {
+    if maybe_alive().is_empty() {
         return;
     }
     // With the handler gone no pid is freed behind our back, so none can be a stranger's by the
@@ -138,7 +152,7 @@ pub fn wait_for_all() {
 
 /// Signals each living child, and its whole process group if it leads one.
 fn signal_all(signal: Signal) {
-    for (index, word) in MAYBE_ALIVE.iter().enumerate() {
+    for (index, word) in maybe_alive().iter().enumerate() {
         let word = word.load(Relaxed);
         for bit in (0..64).take_while(|_| word != 0).filter(|bit| word >> bit & 1 == 1) {
             let child = Pid((index * 64 + bit) as i32);

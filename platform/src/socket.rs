@@ -65,7 +65,9 @@ impl Listener {
         let socket = tcp_socket(address, mode)?;
         // Without this, connections of a previous run that are in TIME_WAIT hold the port.
         set_option(socket.fd(), abi::SOL_SOCKET, abi::SO_REUSEADDR, 1)?;
-        if address.is_ipv6() {
+        if address.ip().is_loopback() {
+            os::socket::forgo_pacing(socket.fd());
+        } else if address.is_ipv6() {
             set_option(socket.fd(), abi::IPPROTO_IPV6, abi::IPV6_V6ONLY, 0)?;
         }
         Ok(Self { socket, mode })

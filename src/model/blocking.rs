@@ -4,6 +4,7 @@
 
 use core::time::Duration;
 
+use rawloop_platform::signal::Signal;
 use rawloop_platform::socket::Stream;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Mode, stop};
@@ -32,7 +33,11 @@ fn converse(socket: &Stream, handler: &mut Handler, idle_timeout: Option<Duratio
         let time_left = deadline.map(Instant::remaining);
         match step {
             Step::Finished => return,
-            Step::HandOff(job, input) => return job(socket, &input, &mut handler.log),
+            Step::HandOff(job, input) => {
+                // A job that starts a program waits for it by name, so no handler may reap it.
+                let _ = Signal::SIGCHLD.reset();
+                return job(socket, &input, &mut handler.log);
+            }
             _ if time_left == Some(Duration::ZERO) => return,
             Step::Again if time_left.is_none() => {}
             // However the wait ends, the next step finds out why.

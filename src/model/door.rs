@@ -100,7 +100,9 @@ impl Door {
     pub fn admit(&mut self, accepted: Result<Stream>) -> Knock {
         match accepted {
             Ok(client) => {
-                self.clients_left = self.clients_left.map(|left| left - 1);
+                if let Some(left) = &mut self.clients_left {
+                    *left -= 1;
+                }
                 self.tally.add(Count::Clients, 1);
                 Knock::Client(client)
             }

@@ -6,22 +6,22 @@
 
 use rawloop_platform::children::{self, Side};
 use rawloop_platform::process::{self, ExitCode};
-use rawloop_platform::signal::Signal;
 
 use super::blocking;
 use super::server::Server;
 use crate::failure::{Context, Result};
 
+/// Kept out of its caller's large frame, so that both sides of a fork write few pages of stack.
+#[inline(never)]
 pub fn run(server: &mut Server) -> Result<()> {
     server.reap_children().cannot("handle SIGCHLD")?;
+    // Each page that either side writes after a fork has to be copied, so this is done before.
+    server.handler.protocol.will_be_forked();
     while let Some(client) = server.door.next_client() {
         match children::fork() {
             Ok(Side::Parent(_)) => drop(client),
             Ok(Side::Child) => {
                 server.door.close();
-                // A job that starts a program waits for it by name, so the handler must not.
-                let _ = Signal::SIGCHLD.reset();
-                server.handler.protocol.forked();
                 blocking::serve(client, &mut server.handler, server.idle_timeout);
                 process::exit(ExitCode::SUCCESS);
             }

@@ -50,6 +50,7 @@ impl Server {
     pub fn client_left(&mut self) {
         self.handler.tally.add(Count::Departures, 1);
         self.door.wake();
+        self.spin.cool_down();
     }
 
     /// Counts and reports a client whose socket could not be added to the wait set.

@@ -11,6 +11,7 @@ use core::fmt;
 use core::time::Duration;
 
 use rawloop_platform::process::{Ending, ExitCode, Pid, Usage};
+use rawloop_platform::signal::Signal;
 use rawloop_platform::socket::{Listener, Stream};
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Fd, children, stop};
@@ -83,6 +84,8 @@ pub fn supervise(
     keyboard: Option<Console>,
     tally: Tally,
 ) -> Result<String> {
+    // Ignored, as it may have been when we were started, it would leave nothing to wait for.
+    Signal::SIGCHLD.reset().cannot("handle SIGCHLD")?;
     let count = plan.settings.workers.map_or(0, |workers| workers.get());
     let vacant = |_| Place { worker: None, next_start: Instant::now() };
     let mut supervisor = Supervisor {

@@ -84,7 +84,7 @@ impl Protocol for Echo {
         Box::new(self.clone())
     }
 
-    fn forked(&mut self) {
+    fn will_be_forked(&mut self) {
         self.own_total = Some(0);
     }
 

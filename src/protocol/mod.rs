@@ -28,8 +28,8 @@ pub trait Protocol: Send {
     /// call was sent before this one.
     fn input_arrived(&mut self) {}
 
-    /// Told in a child process that will serve one client.
-    fn forked(&mut self) {}
+    /// Told that each client will be served by a fork of this.
+    fn will_be_forked(&mut self) {}
 
     /// Whether bytes that complete nothing restart the idle timeout. If not, the timeout also ends
     /// a client that dribbles.

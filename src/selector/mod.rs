@@ -147,6 +147,10 @@ fn count(answer: Result<usize>) -> Result<usize> {
 /// The entry for `fd` in a table indexed by descriptor, which grows to reach it.
 pub(crate) fn slot<T: Default>(table: &mut Vec<T>, fd: Fd) -> &mut T {
     if table.len() <= fd.index() {
+        // Spare room is never touched, so it takes no memory. The copies that are outgrown do.
+        if table.capacity() <= fd.index() {
+            table.reserve_exact(7 * (fd.index() + 1));
+        }
         table.resize_with(fd.index() + 1, T::default);
     }
     &mut table[fd.index()]

@@ -1,25 +1,41 @@
 //! Looking again for a moment before going to sleep.
 //!
 //! Waking a sleeping CPU takes longer than serving a line, so a server that is still awake answers
-//! sooner. It pays with the CPU time of the looking, and so it looks only while that works: when
-//! the last wait ended within the limit.
+//! sooner. It pays with the CPU time of the looking, and so it looks only while that works: once
+//! waits have been ending within the limit, and while its peer has a CPU of its own.
 
 use core::time::Duration;
 
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Result, process};
 
+/// Short waits that start the spinning.
+const WARM_UP: u8 = 8;
+/// A peer on our own CPU acts only while we are off it, so its event is there after exactly one
+/// yield. This many such waits in a row are no accident.
+const HAND_OVERS_WHEN_SHARED: u8 = 8;
+/// Short waits to sleep through before trying a shared CPU again.
+const BACK_OFF: u8 = 200;
+
 /// Decides, wait by wait, whether to spin before sleeping.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spin {
     limit: Duration,
-    last_wait_was_short: bool,
+    /// How many more short waits it takes to start.
+    countdown: u8,
+    hand_overs: u8,
 }
 
 impl Spin {
     /// Spins for at most `limit` in each wait. With zero it never does, and never reads the clock.
     pub const fn new(limit: Duration) -> Self {
-        Self { limit, last_wait_was_short: false }
+        Self { limit, countdown: WARM_UP, hand_overs: 0 }
+    }
+
+    /// Stops spinning until it has warmed up again. Call it after work that is slow beside a
+    /// wake-up, such as ending a connection: the next event would come little sooner for the spin.
+    pub fn cool_down(&mut self) {
+        self.countdown = self.countdown.max(WARM_UP);
     }
 
     /// Waits by calling `look`, which takes a timeout and says whether it found anything.
@@ -31,18 +47,35 @@ impl Spin {
         if self.limit.is_zero() || timeout == Some(Duration::ZERO) {
             return look(timeout).map(drop);
         }
-        let (start, mut spent) = (Instant::now(), Duration::ZERO);
+        let (start, mut spent, mut yields) = (Instant::now(), Duration::ZERO, 0);
         let limit = timeout.map_or(self.limit, |timeout| timeout.min(self.limit));
-        while self.last_wait_was_short && spent < limit {
+        while self.countdown == 0 && spent < limit {
             if look(Some(Duration::ZERO))? {
+                self.found_after(yields);
                 return Ok(());
             }
             // The peer that we are waiting for may need this very CPU.
             process::yield_cpu();
-            spent = start.elapsed();
+            (spent, yields) = (start.elapsed(), yields + 1);
         }
         let found = look(timeout.map(|timeout| timeout.saturating_sub(spent)))?;
-        self.last_wait_was_short = found && start.elapsed() <= self.limit;
+        if found && start.elapsed() <= self.limit {
+            self.countdown = self.countdown.saturating_sub(1);
+        } else if self.countdown < WARM_UP {
+            // One late event amid quick ones is no reason to warm up from the start.
+            self.countdown += 1;
+        }
         Ok(())
+    }
+
+    fn found_after(&mut self, yields: u64) {
+        match yields {
+            0 => {}
+            1 => self.hand_overs += 1,
+            _ => self.hand_overs = 0,
+        }
+        if self.hand_overs == HAND_OVERS_WHEN_SHARED {
+            (self.countdown, self.hand_overs) = (BACK_OFF, 0);
+        }
     }
 }

@@ -7,7 +7,7 @@ use linux_raw_sys::net::{self, sockaddr_in, sockaddr_in6};
 pub(crate) use linux_raw_sys::net::{
     AF_INET, AF_INET6, AF_UNIX, IP_BIND_ADDRESS_NO_PORT, IPV6_V6ONLY, MSG_DONTWAIT, MSG_MORE,
     MSG_NOSIGNAL, MSG_WAITALL, SHUT_WR, SO_ERROR, SO_LINGER, SO_REUSEADDR, SO_REUSEPORT,
-    SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_NODELAY,
+    SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_CONGESTION, TCP_NODELAY,
 };
 
 use crate::address::{IPV4_LENGTH, RawAddress};

@@ -44,3 +44,10 @@ pub(crate) fn send_file(socket: Fd, file: Fd, mut offset: u64, count: usize) -> 
     // SAFETY: the kernel reads and updates `offset`.
     unsafe { syscall!(sendfile, socket, file, &mut offset, count) }
 }
+
+/// Loopback has no congestion to control. Where the system's default is BBR, it would still model
+/// the path on every ACK and pace bulk sends with a timer. Reno does neither, and any user may ask
+/// for it; should that fail, the socket works as it is.
+pub(crate) fn forgo_pacing(socket: Fd) {
+    let _ = set_option(socket, abi::IPPROTO_TCP, abi::TCP_CONGESTION, *b"reno");
+}

@@ -4,7 +4,7 @@ use core::fmt::{self, Display, Formatter, from_fn};
 
 use super::epoll::EpollEvent;
 use super::{Sysno, abi, uring};
-use crate::trace::show::{Call, Names, flags, joined, named, names, number, typed_flags};
+use crate::trace::show::{Call, Names, data, flags, joined, named, names, number, typed_flags};
 
 pub(crate) const SEND_FLAGS: Names = names![MSG_DONTWAIT, MSG_WAITALL, MSG_NOSIGNAL, MSG_MORE];
 pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART, SA_RESTORER];
@@ -46,6 +46,11 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
     Some(unsafe {
         match call.name {
             "accept4" => write!(out, "{fd}, {}", flags(call.bits(3), SOCKET_KINDS)),
+            "setsockopt"
+                if (call.bits(1), call.bits(2)) == (abi::IPPROTO_TCP, abi::TCP_CONGESTION) =>
+            {
+                write!(out, "{fd}, TCP_CONGESTION, {}", data(call.array(3, call.word(4))))
+            }
             "pipe2" => flags(call.bits(1), names![O_CLOEXEC, O_NONBLOCK]).fmt(out),
             "splice" => write!(out, "from {fd}, to {}, {}", call.int(2), call.word(4)),
             "sendfile" => write!(

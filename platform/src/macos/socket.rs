@@ -53,3 +53,6 @@ pub(crate) fn send_file(socket: Fd, file: Fd, offset: u64, count: usize) -> Resu
         answer => answer.map(|_| sent),
     }
 }
+
+/// There is no choice to make.
+pub(crate) fn forgo_pacing(_: Fd) {}

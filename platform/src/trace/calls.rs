@@ -20,6 +20,9 @@ pub(super) fn question(call: &Call) -> impl Display {
     let fd = call.int(0);
     // SAFETY: each arm reads the arguments as the types that its calls take.
     from_fn(move |out| unsafe {
+        if let Some(shown) = os::trace::question(call, out) {
+            return shown;
+        }
         match call.name {
             "read" | "recvfrom" => write!(out, "{fd}, room for {}", call.word(2)),
             "pread" | "pread64" => {
@@ -103,7 +106,7 @@ pub(super) fn question(call: &Call) -> impl Display {
                 )?;
                 if call.int(4) < 0 { Ok(()) } else { write!(out, ", fd {}", call.int(4)) }
             }
-            _ => os::trace::question(call, out).unwrap_or_else(|| call.undecoded().fmt(out)),
+            _ => call.undecoded().fmt(out),
         }
     })
 }

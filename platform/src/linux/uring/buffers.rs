@@ -13,12 +13,16 @@ use crate::memory::Mapping;
 pub(super) const BUFFER_BYTES: usize = 4096;
 pub(super) const GROUP: u16 = 0;
 const COUNT: u16 = 256;
+/// The kernel goes round all that are on offer, so each comes to take memory and room in the cache.
+const FIRST_COUNT: u16 = 32;
 
 pub(super) struct Buffers {
     /// The offers: for each free buffer, its address, length and id.
     ring: Mapping,
     memory: Mapping,
     tail: u16,
+    /// How many buffers are in circulation.
+    offered: u16,
 }
 
 impl Buffers {
@@ -28,8 +32,9 @@ impl Buffers {
             ring: Mapping::private(count * size_of::<abi::io_uring_buf>())?,
             memory: Mapping::private(count * BUFFER_BYTES)?,
             tail: 0,
+            offered: FIRST_COUNT,
         };
-        buffers.give_back(0..COUNT);
+        buffers.give_back(0..FIRST_COUNT);
         let mut request = abi::io_uring_buf_reg {
             ring_addr: buffers.ring.address() as u64,
             ring_entries: COUNT.into(),
@@ -41,6 +46,13 @@ impl Buffers {
         // SAFETY: the struct suits the operation, and `Ring` drops both mappings after the queues.
         unsafe { register(queues.fd(), operation, &mut request) }?;
         Ok(buffers)
+    }
+
+    /// Puts twice as many in circulation, as far as there are any.
+    pub(super) fn offer_more(&mut self) {
+        let before = self.offered;
+        self.offered = COUNT.min(2 * before);
+        self.give_back(before..self.offered);
     }
 
     /// Offers these buffers to the kernel again.

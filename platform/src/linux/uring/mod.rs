@@ -79,6 +79,9 @@ impl Ring {
     /// Submits `requests`, then sleeps until something completes, the timeout passes or a signal
     /// comes. True if there are [`completions`](Self::completions), which the next turn discards.
     pub fn turn(&mut self, requests: &mut Requests, timeout: Option<Duration>) -> Result<bool> {
+        if self.completed.iter().any(|cqe| cqe.result == -Errno::ENOBUFS.raw()) {
+            self.buffers.offer_more();
+        }
         let used = self.completed.drain(..).filter_map(|cqe| cqe.buffer());
         self.buffers.give_back(used);
         self.queues.submit_and_wait(requests.entries(), timeout)?;
