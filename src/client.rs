@@ -11,8 +11,10 @@ use core::net::{IpAddr, SocketAddr};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
+use rawloop_platform::file::Kind;
 use rawloop_platform::memory::Pages;
 use rawloop_platform::process::{self, ExitCode};
+use rawloop_platform::relay::Relay;
 use rawloop_platform::runtime::Threads;
 use rawloop_platform::socket::Stream;
 use rawloop_platform::sync::Mutex;
@@ -84,13 +86,25 @@ impl Conversation {
 
 fn copy((source, from): (Fd, &str), (sink, to): (Fd, &str), around_write: impl Fn()) -> Result<()> {
     let mut buffer = Pages::new(BUFFER_BYTES).cannot("map memory")?;
+    // A pipe's writer may have only lent its pages (`vmsplice`), so those have to be copied.
+    let is_lent =
+        source == Fd::STDIN && !source.metadata().is_ok_and(|it| it.kind() == Kind::Regular);
+    let mut relay = if is_lent { None } else { Relay::new().ok() };
     loop {
-        let count = source.read_waiting(&mut buffer).cannot(format_args!("read from {from}"))?;
-        if count == 0 {
+        let (count, spliced) = match relay.as_mut().map(|relay| relay.fill(source)) {
+            Some(Ok(count @ 1..)) => (Ok(count), relay.as_mut()),
+            None | Some(Ok(0) | Err(Errno::EINVAL | Errno::EINTR | Errno::EAGAIN)) => {
+                (source.read_waiting(&mut buffer), None)
+            }
+            Some(failed) => (failed, None),
+        };
+        let count @ 1.. = count.cannot(format_args!("read from {from}"))? else {
             return Ok(());
-        }
+        };
         around_write();
-        match sink.write_all(&buffer[..count]) {
+        match spliced
+            .map_or_else(|| sink.write_all(&buffer[..count]), |relay| relay.drain_all(sink))
+        {
             // A reader such as `head` has had enough, and the rest of the input is not wanted.
             Err(Errno::EPIPE) if sink == Fd::STDOUT => process::exit(ExitCode::SUCCESS),
             written => written.cannot(format_args!("write to {to}"))?,

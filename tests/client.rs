@@ -114,3 +114,18 @@ fn a_refusal_names_the_address() {
     let expected = format!("cannot connect to 127.0.0.1:{port}: connection refused");
     assert!(ran.code == Some(1) && ran.stderr.contains(&expected), "{ran:?}");
 }
+
+#[test]
+fn output_may_be_a_file_that_is_written_or_appended_to() {
+    let (server, scratch, input) =
+        (Server::echo("poll", "--quiet"), Scratch::new(), random_lines(3, 1 << 20));
+    let (source, path) = (scratch.file("input", &input), scratch.file("output", ""));
+    for appends in [false, true] {
+        let output = File::options().write(true).append(appends).open(&path).unwrap();
+        let mut command = client("127.0.0.1", server.port);
+        assert!(
+            command.stdin(File::open(&source).unwrap()).stdout(output).status().unwrap().success()
+        );
+    }
+    assert_same(&std::fs::read(path).unwrap(), &input.repeat(2));
+}

@@ -6,7 +6,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use crate::{Fd, OwnedFd, Result, os};
+use crate::{Errno, Fd, OwnedFd, Result, os};
 
 /// A pipe that bytes pass through. It must be drained before it is filled again.
 pub struct Relay {
@@ -38,6 +38,21 @@ impl Relay {
     pub fn drain(&mut self, sink: Fd) -> Result<bool> {
         self.held -= os::fd::splice(self.outlet.fd(), sink, self.held)?;
         Ok(self.held == 0)
+    }
+
+    /// Gives `sink` everything, waiting if need be. One that takes no splice, as a file open for
+    /// appending does not, gets a copy.
+    pub fn drain_all(&mut self, sink: Fd) -> Result<()> {
+        loop {
+            match self.drain(sink) {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(Errno::EINVAL | Errno::EINTR | Errno::EAGAIN) => {
+                    return sink.write_all(&self.take_rest()?);
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Empties the pipe into memory.
