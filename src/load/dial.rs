@@ -38,11 +38,10 @@ pub fn start(server: SocketAddr, client: usize) -> Result<Stream, Trouble> {
 
 fn failed(server: SocketAddr, client: usize, error: Errno) -> Trouble {
     match error {
-        Errno::EADDRNOTAVAIL | Errno::EADDRINUSE => Blame::Ours
+        Errno::EADDRNOTAVAIL | Errno::EADDRINUSE => Blame::Shortage
             .because(format_args!("local ports ran out after {client} connections: {error}")),
-        Errno::EMFILE | Errno::ENFILE | Errno::ENOBUFS | Errno::ENOMEM => {
-            Blame::Ours.because(format_args!("sockets ran out after {client} connections: {error}"))
-        }
+        Errno::EMFILE | Errno::ENFILE | Errno::ENOBUFS | Errno::ENOMEM => Blame::Shortage
+            .because(format_args!("sockets ran out after {client} connections: {error}")),
         _ => Blame::Dropped.because(format_args!("cannot connect to {server}: {error}")),
     }
 }

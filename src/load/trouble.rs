@@ -13,7 +13,9 @@ pub enum Blame {
     Dropped,
     /// It kept a client waiting for longer than [`Shape::patience`](super::Shape::patience).
     Stalled,
-    /// The generator itself ran out of something.
+    /// This machine has no more ports or sockets.
+    Shortage,
+    /// Something else failed in the generator itself.
     Ours,
 }
 

@@ -1,0 +1,252 @@
+//! Charts in SVG.
+//!
+//! A chart has no background and only middle tones, so that it can be lifted out of the report and
+//! read on a light or a dark page. Every mark has its figure or its name beside it.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt::{self, Display, Write};
+
+use super::table::figure;
+
+const COLOURS: [&str; 10] = [
+    "#3987e5", "#e0702f", "#1fa37a", "#c9569f", "#b89410", "#8f7be8", "#e0524f", "#2aa5bd",
+    "#7d9c2e", "#9a8168",
+];
+const WIDTH: f64 = 760.0;
+/// Where the plot begins, below the title and the key.
+const TOP: f64 = 56.0;
+
+/// Somebody else's text, which stays text in HTML and SVG.
+pub struct Text<'a>(pub &'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '<' | '>' | '&' | '"' | '\'' => write!(out, "&#{};", character as u32),
+            _ => out.write_char(character),
+        })
+    }
+}
+
+/// A value, and what to write after it.
+pub type Mark = Option<(f64, String)>;
+
+/// A value for each server under each load.
+pub struct Chart {
+    pub title: String,
+    pub loads: Vec<String>,
+    pub servers: Vec<(String, Vec<Mark>)>,
+}
+
+/// `152k` for 152,000.
+fn brief(number: f64) -> String {
+    let (number, suffix) = match number {
+        999_500.0.. => (number / 1e6, "M"),
+        999.5.. => (number / 1e3, "k"),
+        _ => (number, ""),
+    };
+    let digits = figure(number);
+    let is_whole = !digits.contains('.');
+    let digits =
+        if is_whole { &digits } else { digits.trim_end_matches('0').trim_end_matches('.') };
+    format!("{digits}{suffix}")
+}
+
+/// The values at the grid lines, from the first to the last of an axis.
+struct Axis {
+    ticks: Vec<f64>,
+    is_logarithmic: bool,
+}
+
+impl Axis {
+    fn new(values: impl Iterator<Item = f64> + Clone, is_logarithmic: bool) -> Self {
+        let (least, most) = (values.clone().fold(1e12, f64::min), values.fold(0.01, f64::max));
+        let powers = || core::iter::successors(Some(0.001), |power| Some(power * 10.0)).take(18);
+        let ticks = if is_logarithmic {
+            powers().filter(|power| power * 10.0 > least.min(most) && power / 10.0 < most).collect()
+        } else {
+            let mut steps = powers().flat_map(|power| [power, 2.0 * power, 5.0 * power]);
+            let step = steps.find(|step| step * 6.0 >= most).unwrap_or(most);
+            (0..=6).map(|nth| f64::from(nth) * step).filter(|tick| tick - step < most).collect()
+        };
+        Self { ticks, is_logarithmic }
+    }
+
+    /// From 0 to 1. `core` has no logarithm, but a float's bits are one, to a tenth of a doubling.
+    fn place(&self, value: f64) -> f64 {
+        let scale = |it: f64| if self.is_logarithmic { it.to_bits() as f64 } else { it };
+        let (first, last) = (scale(self.ticks[0]), scale(self.ticks[self.ticks.len() - 1]));
+        ((scale(value) - first) / (last - first).max(1e-9)).max(0.0)
+    }
+}
+
+/// An SVG document being written.
+struct Canvas(String);
+
+impl Canvas {
+    fn new(title: &str, height: f64) -> Self {
+        let mut canvas = Self(format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {WIDTH} {height}' role='img' \
+             color='#7a828e' font-family='system-ui,sans-serif' font-size='13'><title>{}</title>\n",
+            Text(title)
+        ));
+        canvas.text((0.0, 14.0), "font-size='15' font-weight='600'", "currentColor", title);
+        canvas
+    }
+
+    fn add(&mut self, element: impl Display) {
+        let _ = writeln!(self.0, "<{element}/>");
+    }
+
+    /// `y` is the middle of the letters.
+    fn text(&mut self, (x, y): (f64, f64), style: &str, colour: &str, text: &str) {
+        let (y, text) = (y + 4.5, Text(text));
+        let _ =
+            writeln!(self.0, "<text x='{x:.1}' y='{y:.1}' fill='{colour}' {style}>{text}</text>");
+    }
+
+    fn label(&mut self, at: (f64, f64), anchor: &str, text: &str) {
+        self.text(at, &format!("text-anchor='{anchor}'"), "currentColor", text);
+    }
+
+    fn rule(&mut self, (x, y): (f64, f64), (to_x, to_y): (f64, f64)) {
+        let style = "stroke='currentColor' opacity='.2'";
+        self.add(format_args!("path d='M{x:.1} {y:.1}L{to_x:.1} {to_y:.1}' {style}"));
+    }
+
+    fn dot(&mut self, (x, y): (f64, f64), colour: &str) {
+        self.add(format_args!("circle cx='{x:.1}' cy='{y:.1}' r='4' fill='{colour}'"));
+    }
+
+    fn finish(self) -> String {
+        self.0 + "</svg>\n"
+    }
+}
+
+impl Chart {
+    fn axis(&self, is_logarithmic: bool) -> Axis {
+        let marks = self.servers.iter().flat_map(|(_, marks)| marks.iter().flatten());
+        Axis::new(marks.map(|mark| mark.0), is_logarithmic)
+    }
+
+    /// A band for each server, with a bar for each load. A logarithmic axis has no zero for a bar
+    /// to start from, so there it is a dot.
+    pub fn bands(&self, is_logarithmic: bool) -> String {
+        const LEFT: f64 = 120.0;
+        const SPAN: f64 = 510.0;
+        const PITCH: f64 = 16.0;
+        let (axis, band) = (self.axis(is_logarithmic), PITCH * self.loads.len() as f64 + 10.0);
+        let bottom = TOP + band * self.servers.len() as f64;
+        let mut canvas = Canvas::new(&self.title, bottom + 24.0);
+        let mut key_x = LEFT;
+        for (load, colour) in self.loads.iter().zip(COLOURS.iter().cycle()) {
+            canvas.dot((key_x + 4.0, 40.0), colour);
+            canvas.label((key_x + 13.0, 40.0), "start", load);
+            key_x += 30.0 + 7.0 * load.len() as f64;
+        }
+        for &tick in &axis.ticks {
+            let x = LEFT + SPAN * axis.place(tick);
+            canvas.rule((x, TOP), (x, bottom));
+            canvas.label((x, bottom + 12.0), "middle", &brief(tick));
+        }
+        for (nth, (server, marks)) in self.servers.iter().enumerate() {
+            let top = TOP + band * nth as f64;
+            canvas.label((LEFT - 10.0, top + band / 2.0), "end", server);
+            if is_logarithmic {
+                canvas.rule((LEFT, top + band), (LEFT + SPAN, top + band));
+            }
+            for (nth, (mark, colour)) in marks.iter().zip(COLOURS.iter().cycle()).enumerate() {
+                let y = top + 5.0 + PITCH * (nth as f64 + 0.5);
+                let Some((value, remark)) = mark else {
+                    canvas.text((LEFT + 8.0, y), "font-size='12'", colour, "no score");
+                    continue;
+                };
+                let length = SPAN * axis.place(*value);
+                if is_logarithmic {
+                    canvas.dot((LEFT + length, y), colour);
+                } else {
+                    let (y, length) = (y - 6.5, length.max(1.5));
+                    canvas.add(format_args!(
+                        "rect x='{LEFT}' y='{y:.1}' width='{length:.1}' height='13' fill='{colour}'"
+                    ));
+                }
+                let text = brief(*value) + remark;
+                canvas.text((LEFT + length + 8.0, y), "font-size='12'", "currentColor", &text);
+            }
+        }
+        canvas.finish()
+    }
+
+    /// A line for each server, across the loads. A cross ends one that cannot take the next load.
+    pub fn lines(&self, across: &str) -> String {
+        const LEFT: f64 = 48.0;
+        const SPAN: f64 = 540.0;
+        const BOTTOM: f64 = 350.0;
+        let (axis, mut canvas) = (self.axis(false), Canvas::new(&self.title, BOTTOM + 50.0));
+        let x = |nth: usize| LEFT + SPAN * nth as f64 / (self.loads.len().max(2) - 1) as f64;
+        let y = |value| BOTTOM - (BOTTOM - TOP + 12.0) * axis.place(value);
+        for &tick in &axis.ticks {
+            canvas.rule((LEFT, y(tick)), (LEFT + SPAN, y(tick)));
+            canvas.label((LEFT - 10.0, y(tick)), "end", &brief(tick));
+        }
+        for (nth, load) in self.loads.iter().enumerate() {
+            canvas.label((x(nth), BOTTOM + 16.0), "middle", load);
+        }
+        canvas.label((LEFT + SPAN / 2.0, BOTTOM + 38.0), "middle", across);
+
+        let mut names = Vec::new();
+        for ((server, marks), colour) in self.servers.iter().zip(COLOURS.iter().cycle()) {
+            let values: Vec<_> = marks.iter().map_while(|it| Some(it.as_ref()?.0)).collect();
+            let Some(&last) = values.last() else { continue };
+            let mut points = String::new();
+            for (nth, &value) in values.iter().enumerate() {
+                let _ = write!(points, "{:.1},{:.1} ", x(nth), y(value));
+                canvas.dot((x(nth), y(value)), colour);
+            }
+            let stroke = format!("fill='none' stroke='{colour}' stroke-width='2.5'");
+            canvas.add(format_args!("polyline points='{}' {stroke}", points.trim_end()));
+            let mut name = format!("{server} {}", brief(last));
+            if values.len() < marks.len() {
+                let (x, y) = (x(values.len() - 1) - 8.0, y(last) - 8.0);
+                canvas.add(format_args!("path d='M{x:.1} {y:.1}l16 16m0-16l-16 16' {stroke}"));
+                name = format!("{server} ends at \u{d7}");
+            }
+            names.push((y(last), name, colour));
+        }
+        // From the bottom up, each name at its line's height or just clear of the one below.
+        names.sort_by(|one, other| other.0.total_cmp(&one.0));
+        let mut lowest = BOTTOM;
+        for (y, name, colour) in names {
+            canvas.text((LEFT + SPAN + 14.0, y.min(lowest)), "font-weight='600'", colour, &name);
+            lowest = y.min(lowest) - 16.0;
+        }
+        canvas.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits() {
+        let figures = [0.0, 0.25, 100.0, 999.7, 1500.0, 152_345.0, 999_999.0].map(brief);
+        assert_eq!(figures, ["0", "0.25", "100", "1k", "1.5k", "152k", "1M"]);
+    }
+
+    #[test]
+    fn every_value_lies_on_its_axis_in_order() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..500 {
+            let mut values = [(); 3].map(|()| (random.u32(..) >> random.u32(..32)) as f64 / 100.0);
+            values.sort_by(f64::total_cmp);
+            let places = values.map(|it| Axis::new(values.into_iter(), false).place(it));
+            let logarithms = values.map(|it| Axis::new(values.into_iter(), true).place(it));
+            for places in [places, logarithms] {
+                assert!(places.is_sorted() && places[0] >= 0.0 && places[2] <= 1.001, "{values:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The tour: four questions about the models, and the loads that answer them in about a minute.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::time::Duration;
+
+use super::report::{CPU, LONGEST, MEMORY, Measure, P99, Section, THROUGHPUT, clients};
+use super::score::Row;
+use super::series::Series;
+use super::shape::Shape;
+use super::trial::{Load, Target};
+
+const TALKERS: usize = 10;
+
+struct Stop {
+    heading: &'static str,
+    text: &'static str,
+    loads: fn() -> Vec<Load>,
+    rounds: usize,
+    charts: fn(&[Row]) -> Vec<String>,
+}
+
+const STOPS: [Stop; 4] = [
+    Stop {
+        heading: "When all talk",
+        text: "1000 clients each send a line of 64 bytes, wait for its echo and send the next. \
+               Nearly every socket is ready at every wait, so the kernel's TCP is most of the \
+               cost, however a loop waits. iterative and pool serve a few clients at full speed \
+               while the others wait, which shows in the last chart.",
+        loads: || vec![timed(Shape::new(1000), 300)],
+        rounds: 3,
+        charts: |rows| {
+            let bands =
+                |(it, is_logarithmic)| Measure::chart(it, rows, clients).bands(is_logarithmic);
+            [(&THROUGHPUT, false), (&CPU, false), (&LONGEST, true)].map(bands).into()
+        },
+    },
+    Stop {
+        heading: "When most are silent",
+        text: "Ten clients talk while more and more are only connected. select and poll hand the \
+               kernel every socket at every wait, so they pay for the silent ones, and select ends \
+               at descriptor 1024. epoll, kqueue and io_uring pay only for those that are ready, \
+               and a sleeping thread costs no time either.",
+        loads: || {
+            let load =
+                |silent| timed(Shape { active: TALKERS, ..Shape::new(TALKERS + silent) }, 120);
+            [0, 100, 1000, 3000, 10_000].map(load).into()
+        },
+        rounds: 3,
+        charts: |rows| {
+            let chart = THROUGHPUT.chart(rows, |shape| format!("{}", shape.silent()));
+            vec![chart.lines("silent connections, beside 10 that talk")]
+        },
+    },
+    Stop {
+        heading: "When some are slow",
+        text: "200 clients send 20 lines each, and then again with a tenth of them taking 10 ms \
+               over each reply. The latency is that of the fast ones. A slow client holds a thread \
+               for as long as it stays, which hurts the others only where threads are few.",
+        loads: || [0, 20].map(|slow| counted(Shape { slow, ..Shape::new(200) })).into(),
+        rounds: 3,
+        charts: |rows| {
+            let label = |it: Shape| format!("{} slow of {}", it.slow, it.clients);
+            vec![P99.chart(rows, label).bands(true)]
+        },
+    },
+    Stop {
+        heading: "What a connection costs",
+        text: "The memory of the server and its children, with shared pages counted once. What the \
+               kernel keeps for sockets, threads and page tables comes on top.",
+        loads: || {
+            [400, 1000, 2000].map(|it| counted(Shape { active: TALKERS, ..Shape::new(it) })).into()
+        },
+        rounds: 1,
+        charts: |rows| vec![MEMORY.chart(rows, clients).bands(false)],
+    },
+];
+
+fn timed(shape: Shape, milliseconds: u64) -> Load {
+    Load { shape, lines: None, time: Some(Duration::from_millis(milliseconds)) }
+}
+
+fn counted(shape: Shape) -> Load {
+    Load { shape, lines: Some(20), time: None }
+}
+
+/// A series for each stop. Models that silent clients would block sit those loads out.
+pub fn plan(targets: &[Target], rounds: Option<usize>) -> Vec<Series> {
+    let series = |stop: &Stop| {
+        let loads = (stop.loads)();
+        let has_silent = loads.iter().any(|load| load.shape.silent() > 0);
+        let able = targets.iter().copied().filter(|it| !(has_silent && it.is_bounded()));
+        Series::new(&loads, &able.collect::<Vec<_>>(), rounds.unwrap_or(stop.rounds))
+    };
+    STOPS.iter().map(series).collect()
+}
+
+/// The sections of the series that [`plan`] gave, once they have run.
+pub fn sections(all: &[Series]) -> Vec<Section<'_>> {
+    let answered = STOPS.iter().zip(all).filter(|(_, series)| !series.rows.is_empty());
+    let sections = answered.map(|(&Stop { heading, text, charts, .. }, Series { rows, .. })| {
+        Section { heading, text, charts: charts(rows), rows }
+    });
+    sections.collect()
+}
