@@ -17,6 +17,8 @@ const COLOURS: [&str; 10] = [
 const WIDTH: f64 = 760.0;
 /// Where the plot begins, below the title and the key.
 const TOP: f64 = 56.0;
+/// From one line of text to the next.
+const PITCH: f64 = 16.0;
 
 /// Somebody else's text, which stays text in HTML and SVG.
 pub struct Text<'a>(pub &'a str);
@@ -52,6 +54,13 @@ fn brief(number: f64) -> String {
     let digits =
         if is_whole { &digits } else { digits.trim_end_matches('0').trim_end_matches('.') };
     format!("{digits}{suffix}")
+}
+
+/// `3.2 s` for 3,200,000 microseconds.
+fn brief_time(microseconds: f64) -> String {
+    let number = brief(microseconds);
+    let in_unit = |suffix, unit| Some(format!("{} {unit}", number.strip_suffix(suffix)?));
+    in_unit('M', "s").or(in_unit('k', "ms")).unwrap_or(format!("{number} µs"))
 }
 
 /// The values at the grid lines, from the first to the last of an axis.
@@ -131,12 +140,20 @@ impl Chart {
         Axis::new(marks.map(|mark| mark.0), is_logarithmic)
     }
 
-    /// A band for each server, with a bar for each load. A logarithmic axis has no zero for a bar
-    /// to start from, so there it is a dot.
-    pub fn bands(&self, is_logarithmic: bool) -> String {
+    /// A band for each server, with a bar for each load.
+    pub fn bars(&self) -> String {
+        self.bands(false, brief)
+    }
+
+    /// For times in microseconds, which can differ a thousandfold. A logarithmic axis has no zero
+    /// for a bar to start from, so each is a dot.
+    pub fn times(&self) -> String {
+        self.bands(true, brief_time)
+    }
+
+    fn bands(&self, is_logarithmic: bool, show: fn(f64) -> String) -> String {
         const LEFT: f64 = 120.0;
         const SPAN: f64 = 510.0;
-        const PITCH: f64 = 16.0;
         let (axis, band) = (self.axis(is_logarithmic), PITCH * self.loads.len() as f64 + 10.0);
         let bottom = TOP + band * self.servers.len() as f64;
         let mut canvas = Canvas::new(&self.title, bottom + 24.0);
@@ -149,7 +166,7 @@ impl Chart {
         for &tick in &axis.ticks {
             let x = LEFT + SPAN * axis.place(tick);
             canvas.rule((x, TOP), (x, bottom));
-            canvas.label((x, bottom + 12.0), "middle", &brief(tick));
+            canvas.label((x, bottom + 12.0), "middle", &show(tick));
         }
         for (nth, (server, marks)) in self.servers.iter().enumerate() {
             let top = TOP + band * nth as f64;
@@ -172,7 +189,7 @@ impl Chart {
                         "rect x='{LEFT}' y='{y:.1}' width='{length:.1}' height='13' fill='{colour}'"
                     ));
                 }
-                let text = brief(*value) + remark;
+                let text = show(*value) + remark;
                 canvas.text((LEFT + length + 8.0, y), "font-size='12'", "currentColor", &text);
             }
         }
@@ -198,16 +215,16 @@ impl Chart {
 
         let mut names = Vec::new();
         for ((server, marks), colour) in self.servers.iter().zip(COLOURS.iter().cycle()) {
-            let values: Vec<_> = marks.iter().map_while(|it| Some(it.as_ref()?.0)).collect();
-            let Some(&last) = values.last() else { continue };
+            let values: Vec<_> = marks.iter().map_while(Option::as_ref).collect();
+            let Some(&&(last, ref remark)) = values.last() else { continue };
             let mut points = String::new();
-            for (nth, &value) in values.iter().enumerate() {
+            for (nth, &&(value, _)) in values.iter().enumerate() {
                 let _ = write!(points, "{:.1},{:.1} ", x(nth), y(value));
                 canvas.dot((x(nth), y(value)), colour);
             }
             let stroke = format!("fill='none' stroke='{colour}' stroke-width='2.5'");
             canvas.add(format_args!("polyline points='{}' {stroke}", points.trim_end()));
-            let mut name = format!("{server} {}", brief(last));
+            let mut name = format!("{server} {}{remark}", brief(last));
             if values.len() < marks.len() {
                 let (x, y) = (x(values.len() - 1) - 8.0, y(last) - 8.0);
                 canvas.add(format_args!("path d='M{x:.1} {y:.1}l16 16m0-16l-16 16' {stroke}"));
@@ -215,12 +232,13 @@ impl Chart {
             }
             names.push((y(last), name, colour));
         }
-        // From the bottom up, each name at its line's height or just clear of the one below.
-        names.sort_by(|one, other| other.0.total_cmp(&one.0));
+        // Each name is at its line's height, or else clear of the one below with room for the rest.
+        names.sort_by(|one, other| one.0.total_cmp(&other.0));
         let mut lowest = BOTTOM;
-        for (y, name, colour) in names {
-            canvas.text((LEFT + SPAN + 14.0, y.min(lowest)), "font-weight='600'", colour, &name);
-            lowest = y.min(lowest) - 16.0;
+        for (above, (y, name, colour)) in names.into_iter().enumerate().rev() {
+            let y = y.min(lowest).max(PITCH * (above + 1) as f64);
+            canvas.text((LEFT + SPAN + 14.0, y), "font-weight='600'", colour, &name);
+            lowest = y - PITCH;
         }
         canvas.finish()
     }
@@ -234,6 +252,7 @@ mod tests {
     fn figures_keep_three_digits() {
         let figures = [0.0, 0.25, 100.0, 999.7, 1500.0, 152_345.0, 999_999.0].map(brief);
         assert_eq!(figures, ["0", "0.25", "100", "1k", "1.5k", "152k", "1M"]);
+        assert_eq!([42.0, 1490.0, 3.23e6].map(brief_time), ["42 µs", "1.49 ms", "3.23 s"]);
     }
 
     #[test]

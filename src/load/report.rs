@@ -28,12 +28,12 @@ pub struct Measure(&'static str, fn(&Score) -> Mark);
 pub const THROUGHPUT: Measure = Measure("Lines per second (more is better)", |score| {
     Some((score.throughput(), if score.generator_was_limit() { LIMITED } else { "" }.into()))
 });
-pub const P99: Measure = Measure("p99 latency in ms, on a log scale (less is better)", |score| {
-    Some((score.p99_us / 1000.0, " ms".into()))
+pub const P99: Measure = Measure("p99 latency, on a log scale (less is better)", |score| {
+    Some((score.p99_us, String::new()))
 });
 pub const LONGEST: Measure =
-    Measure("The longest wait for a reply in ms, on a log scale (less is better)", |score| {
-        Some((score.max_us / 1000.0, " ms".into()))
+    Measure("The longest wait, on a log scale (less is better)", |score| {
+        Some((score.max_us, String::new()))
     });
 pub const CPU: Measure =
     Measure("The server's CPU time per line in µs (less is better)", |score| {
@@ -72,12 +72,10 @@ pub fn clients(shape: Shape) -> String {
 impl<'a> Section<'a> {
     /// For a load of the user's own.
     pub fn general(rows: &'a [Row]) -> Self {
-        let mut charts = vec![
-            THROUGHPUT.chart(rows, clients).bands(false),
-            P99.chart(rows, clients).bands(true),
-        ];
+        let mut charts =
+            vec![THROUGHPUT.chart(rows, clients).bars(), P99.chart(rows, clients).times()];
         if rows.iter().filter_map(Row::score).any(|score| score.footprint.is_some()) {
-            charts.extend([CPU, MEMORY].map(|it| it.chart(rows, clients).bands(false)));
+            charts.extend([CPU, MEMORY].map(|it| it.chart(rows, clients).bars()));
         }
         let text = "Connections open first. Then the active clients send lines, and every byte \
                     that comes back is checked.";

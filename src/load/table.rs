@@ -9,8 +9,7 @@ use super::score::{Row, Score};
 
 /// Follows a throughput that the generator limited.
 pub const LIMITED: &str = "*";
-pub const LIMITED_NOTE: &str =
-    "* The generator was the limit, so the server could do more. Compare CPU per line.";
+pub const LIMITED_NOTE: &str = "* The generator was the limit: the server may be able to do more.";
 
 /// The first few cells of every row name it. One without a score has no others.
 pub struct Table<'a> {

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::time::Duration;
 
-use super::report::{CPU, LONGEST, MEMORY, Measure, P99, Section, THROUGHPUT, clients};
+use super::report::{CPU, LONGEST, MEMORY, P99, Section, THROUGHPUT, clients};
 use super::score::Row;
 use super::series::Series;
 use super::shape::Shape;
@@ -31,9 +31,8 @@ const STOPS: [Stop; 4] = [
         loads: || vec![timed(Shape::new(1000), 300)],
         rounds: 3,
         charts: |rows| {
-            let bands =
-                |(it, is_logarithmic)| Measure::chart(it, rows, clients).bands(is_logarithmic);
-            [(&THROUGHPUT, false), (&CPU, false), (&LONGEST, true)].map(bands).into()
+            let [rate, cpu, longest] = [THROUGHPUT, CPU, LONGEST].map(|it| it.chart(rows, clients));
+            vec![rate.bars(), cpu.bars(), longest.times()]
         },
     },
     Stop {
@@ -62,7 +61,7 @@ const STOPS: [Stop; 4] = [
         rounds: 3,
         charts: |rows| {
             let label = |it: Shape| format!("{} slow of {}", it.slow, it.clients);
-            vec![P99.chart(rows, label).bands(true)]
+            vec![P99.chart(rows, label).times()]
         },
     },
     Stop {
@@ -73,7 +72,7 @@ const STOPS: [Stop; 4] = [
             [400, 1000, 2000].map(|it| counted(Shape { active: TALKERS, ..Shape::new(it) })).into()
         },
         rounds: 1,
-        charts: |rows| vec![MEMORY.chart(rows, clients).bands(false)],
+        charts: |rows| vec![MEMORY.chart(rows, clients).bars()],
     },
 ];
 

@@ -1,1 +1,50 @@
-//! The load generator.
+//! `rawloop bench`, against its own servers and against others.
+
+mod lifetime;
+mod limits;
+mod output;
+mod shapes;
+mod strangers;
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::{Ran, rawloop, run};
+
+fn bench(options: &str) -> Ran {
+    run(rawloop(&format!("bench {options}")), b"")
+}
+
+/// The rows of a run with `--json`, which must exit with `code`.
+#[track_caller]
+fn rows_of(command: Command, code: i32) -> Vec<Value> {
+    let ran = run(command, b"");
+    assert_eq!(ran.code, Some(code), "{ran:#?}");
+    let document: Value = serde_json::from_str(&ran.stdout).unwrap();
+    document["results"].as_array().unwrap().clone()
+}
+
+#[track_caller]
+fn rows(options: &str, code: i32) -> Vec<Value> {
+    rows_of(rawloop(&format!("bench --json {options}")), code)
+}
+
+/// The one row of a run, which must have a score.
+#[track_caller]
+fn scored(options: &str) -> Value {
+    let [row] = <[Value; 1]>::try_from(rows(options, 0)).unwrap();
+    assert!(row["error"].is_null(), "{row}");
+    row
+}
+
+#[track_caller]
+fn number(row: &Value, key: &str) -> f64 {
+    row[key].as_f64().unwrap_or_else(|| panic!("no {key} in {row}"))
+}
+
+#[track_caller]
+fn assert_no_score(row: &Value, why: &str) {
+    assert!(row["throughput"].is_null() && row["p99_us"].is_null(), "{row}");
+    assert!(row["error"].as_str().unwrap().contains(why), "{row}");
+}
