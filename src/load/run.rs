@@ -92,12 +92,14 @@ impl<'a> Run<'a> {
         for (nth, client) in clients.all[active.clone()].iter_mut().enumerate() {
             client.rewind(timetable.as_ref().map_or(quota, |it| it.share(it.lines, nth)));
         }
+        // A timetable ends by itself, unless a churn has fallen hopelessly behind it.
+        let overtime = if timetable.is_some() { shape.patience } else { Duration::ZERO };
         let talking = || clients.all[active.clone()].iter().filter(|client| client.quota > 0);
         Self {
             unfinished: talking().filter(|client| !client.is_slow).count(),
             unanswered: talking().count(),
             slow: active.clone().filter(|&index| clients.all[index].is_slow).collect(),
-            deadline: extent.time.filter(|_| timetable.is_none()).map(|time| start + time),
+            deadline: extent.time.map(|time| start + time + overtime),
             leave: extent.leave,
             now: start,
             next_sip: start + SIP_INTERVAL,

@@ -54,10 +54,11 @@ const STOPS: [Stop; 4] = [
     },
     Stop {
         heading: "When some are slow",
-        text: "200 clients send 20 lines each, and then again with a tenth of them taking 10 ms \
+        text: "120 clients send 20 lines each, and then again with a tenth of them taking 10 ms \
                over each reply. The latency is that of the fast ones. A slow client holds a thread \
                for as long as it stays, which hurts the others only where threads are few.",
-        loads: || [0, 20].map(|slow| counted(Shape { slow, ..Shape::new(200) })).into(),
+        // Few enough to wait in the listen queue of a Mac, behind an iterative server.
+        loads: || [0, 12].map(|slow| counted(Shape { slow, ..Shape::new(120) })).into(),
         rounds: 3,
         charts: |rows| {
             let label = |it: Shape| format!("{} slow of {}", it.slow, it.clients);

@@ -129,7 +129,7 @@ fn a_report_with_no_load_is_a_tour() {
         bench(&format!("--models select --rounds 1 --report {}", path.display()));
         let page = fs::read_to_string(path).unwrap();
         assert_eq!(page.matches("<h2>").count(), 4);
-        for text in ["select ends at", "FD_SETSIZE", "20 slow of 200", "400 clients"] {
+        for text in ["select ends at", "FD_SETSIZE", "12 slow of 120", "400 clients"] {
             assert!(page.contains(text), "{text}");
         }
     }

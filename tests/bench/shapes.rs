@@ -124,3 +124,9 @@ fn the_library_runs_slices_on_the_same_connections() {
     let summary = format!("8 clients, {} bytes", 64 * lines.iter().sum::<u64>());
     assert!(server.stop().ends_with(&summary));
 }
+
+#[test]
+fn a_churn_that_cannot_keep_its_rate_still_ends() {
+    let row = scored("--models epoll --clients 1 --churn --rate 1e9 --duration 100ms");
+    assert!(number(&row, "lines") < 1e8 && number(&row, "max_us") > 2e6, "{row}");
+}
