@@ -26,11 +26,15 @@ pub struct Stream(pub(crate) OwnedFd);
 /// The kernel trims this to its own limit: 4096 on Linux, 128 on macOS.
 const BACKLOG: i32 = i16::MAX as i32;
 
-/// What is left of [`BACKLOG`], unless the system has been tuned.
+/// How many connections a listener can queue, unless the system has been tuned.
 pub const USUAL_BACKLOG: usize = if cfg!(target_os = "linux") { 4096 } else { 128 };
 
 /// Whether all of 127.0.0.0/8 is this machine. macOS answers to 127.0.0.1 alone.
 pub const HAS_LOOPBACK_NETWORK: bool = cfg!(target_os = "linux");
+
+/// Whether a connection over loopback may take a port that has been in TIME_WAIT for a second.
+/// macOS keeps it for thirty, and has only 16,000.
+pub const REUSES_PORTS_SOON: bool = cfg!(target_os = "linux");
 
 impl Listener {
     /// Listens at `address`. Port 0 picks a free port, and `::` takes IPv4 clients too.

@@ -152,45 +152,48 @@ impl Chart {
     }
 
     fn bands(&self, is_logarithmic: bool, show: fn(f64) -> String) -> String {
-        const LEFT: f64 = 120.0;
-        const SPAN: f64 = 510.0;
-        let (axis, band) = (self.axis(is_logarithmic), PITCH * self.loads.len() as f64 + 10.0);
-        let bottom = TOP + band * self.servers.len() as f64;
+        const KEYS_PER_LINE: usize = 4;
+        let longest_name = self.servers.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        let left = 15.0 + 8.0 * longest_name.max(12) as f64;
+        let (axis, span) = (self.axis(is_logarithmic), WIDTH - left - 165.0);
+        let band = PITCH * self.loads.len() as f64 + 10.0;
+        let key_y = |nth: usize| TOP + PITCH * ((nth / KEYS_PER_LINE) as f64 - 1.0);
+        let plot_top = key_y(self.loads.len().saturating_sub(1)) + PITCH;
+        let bottom = plot_top + band * self.servers.len() as f64;
         let mut canvas = Canvas::new(&self.title, bottom + 24.0);
-        let mut key_x = LEFT;
-        for (load, colour) in self.loads.iter().zip(COLOURS.iter().cycle()) {
-            canvas.dot((key_x + 4.0, 40.0), colour);
-            canvas.label((key_x + 13.0, 40.0), "start", load);
-            key_x += 30.0 + 7.0 * load.len() as f64;
+        for (nth, (load, colour)) in self.loads.iter().zip(COLOURS.iter().cycle()).enumerate() {
+            let x = left + 135.0 * (nth % KEYS_PER_LINE) as f64;
+            canvas.dot((x + 4.0, key_y(nth)), colour);
+            canvas.label((x + 13.0, key_y(nth)), "start", load);
         }
         for &tick in &axis.ticks {
-            let x = LEFT + SPAN * axis.place(tick);
-            canvas.rule((x, TOP), (x, bottom));
+            let x = left + span * axis.place(tick);
+            canvas.rule((x, plot_top), (x, bottom));
             canvas.label((x, bottom + 12.0), "middle", &show(tick));
         }
         for (nth, (server, marks)) in self.servers.iter().enumerate() {
-            let top = TOP + band * nth as f64;
-            canvas.label((LEFT - 10.0, top + band / 2.0), "end", server);
+            let top = plot_top + band * nth as f64;
+            canvas.label((left - 10.0, top + band / 2.0), "end", server);
             if is_logarithmic {
-                canvas.rule((LEFT, top + band), (LEFT + SPAN, top + band));
+                canvas.rule((left, top + band), (left + span, top + band));
             }
             for (nth, (mark, colour)) in marks.iter().zip(COLOURS.iter().cycle()).enumerate() {
                 let y = top + 5.0 + PITCH * (nth as f64 + 0.5);
                 let Some((value, remark)) = mark else {
-                    canvas.text((LEFT + 8.0, y), "font-size='12'", colour, "no score");
+                    canvas.text((left + 8.0, y), "font-size='12'", colour, "no score");
                     continue;
                 };
-                let length = SPAN * axis.place(*value);
+                let length = span * axis.place(*value);
                 if is_logarithmic {
-                    canvas.dot((LEFT + length, y), colour);
+                    canvas.dot((left + length, y), colour);
                 } else {
                     let (y, length) = (y - 6.5, length.max(1.5));
                     canvas.add(format_args!(
-                        "rect x='{LEFT}' y='{y:.1}' width='{length:.1}' height='13' fill='{colour}'"
+                        "rect x='{left}' y='{y:.1}' width='{length:.1}' height='13' fill='{colour}'"
                     ));
                 }
                 let text = show(*value) + remark;
-                canvas.text((LEFT + length + 8.0, y), "font-size='12'", "currentColor", &text);
+                canvas.text((left + length + 8.0, y), "font-size='12'", "currentColor", &text);
             }
         }
         canvas.finish()

@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use rawloop_platform::Fd;
 use rawloop_platform::process::Usage;
-use rawloop_platform::socket::Stream;
+use rawloop_platform::socket::{REUSES_PORTS_SOON, Stream};
 
 use super::client::Client;
 use super::dial;
@@ -113,7 +113,10 @@ impl Clients {
 
     pub(super) fn hang_up(&mut self, index: usize) {
         if let Some(socket) = self.all[index].socket.take() {
-            say_goodbye(&socket);
+            // If the server answers the FIN before we close, the port is in TIME_WAIT after all.
+            if REUSES_PORTS_SOON || !self.shape.churn {
+                say_goodbye(&socket);
+            }
             self.selector.close(socket.into());
         }
     }

@@ -76,6 +76,7 @@ pub struct Row {
 
 impl Row {
     /// The median of each figure. Lines and seconds are those of the round of median throughput.
+    /// Of two in the middle the greater is taken, so that every figure is one that was measured.
     pub fn score(&self) -> Option<Score> {
         let median = |figure: fn(&Score) -> f64| {
             let mut rounds = self.rounds.as_ref().ok()?.clone();
