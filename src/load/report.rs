@@ -66,7 +66,7 @@ impl Measure {
 }
 
 pub fn clients(shape: Shape) -> String {
-    format!("{} clients", shape.clients)
+    format!("{} client{}", shape.clients, if shape.clients == 1 { "" } else { "s" })
 }
 
 impl<'a> Section<'a> {
@@ -93,12 +93,8 @@ impl<'a> Section<'a> {
         let mut excused = Vec::new();
         for row in self.rows {
             if let Some(excuse) = row.excuse().filter(|_| !excused.contains(&row.target)) {
-                let (name, clients, why) = (Text(&row.name), row.load.shape.clients, &excuse.why);
-                writeln!(
-                    page,
-                    "<p class=note><b>{name}</b>, {clients} clients: {}.</p>",
-                    Text(why)
-                )?;
+                let (name, clients, why) = (Text(&row.name), clients(row.load.shape), &excuse.why);
+                writeln!(page, "<p class=note><b>{name}</b>, {clients}: {}.</p>", Text(why))?;
                 excused.push(row.target);
             }
         }
