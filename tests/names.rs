@@ -254,11 +254,14 @@ fn each_lack_of_an_address_has_its_cause() {
 }
 
 #[test]
-fn the_client_finds_its_server_by_name() {
+fn client_and_bench_find_a_server_by_name() {
     let mock = Mock::new(|it| vec![it.reply(0, &[("echo.test", "127.0.0.1")])]);
     let server = Server::echo("poll", "");
     let ran = run(asking(mock.port, &format!("client echo.test {}", server.port)), b"hello\n");
     assert_eq!(ran.stdout, "hello\n");
+    let load = format!("bench --clients 1 --lines 1 --connect echo.test:{}", server.port);
+    assert_eq!(run(asking(mock.port, &load), b"").code, Some(0));
+    server.wait_for("received 64");
 }
 
 #[test]

@@ -12,7 +12,8 @@ use rawloop_platform::runtime::Startup;
 use rawloop_platform::{limits, stop};
 
 use super::arguments::{Arguments, Value, Word};
-use super::{Command, show};
+use super::{Command, hostinfo, show};
+use crate::client;
 use crate::failure::{Context, Failure, Result};
 use crate::load::report::{self, Section};
 use crate::load::series::{self, Series};
@@ -22,7 +23,7 @@ use crate::load::trial::{Load, Rig, Target};
 use crate::load::{Shape, json, tour};
 use crate::log::{Escaped, say};
 use crate::model::{MOST_WORKERS, Model};
-use crate::{client, resolve};
+use crate::resolve::Resolver;
 
 pub const COMMAND: Command = Command {
     name: "bench",
@@ -52,6 +53,7 @@ The load:
 The servers:
   --models M,M,...    any that servers --model takes, and tuned for its default [all there are]
   --connect HOST:PORT load that echo server instead
+  --server ADDR:PORT  the name server to ask for HOST; PORT is 53 unless given
   --workers N         processes for each event loop [1; past 10000 clients, as descriptors need]
   --generators N      processes for the clients that talk [as few as descriptors allow]
 The results:
@@ -93,6 +95,7 @@ struct Options<'a> {
     has_load: bool,
     models: Option<Vec<Target>>,
     connect: Option<(&'a str, u16)>,
+    name_server: Option<SocketAddr>,
     workers: Option<usize>,
     generators: Option<usize>,
     rounds: Option<usize>,
@@ -105,6 +108,7 @@ impl<'a> Options<'a> {
         match name {
             "models" | "model" => self.models = Some(models(&arguments.value()?)?),
             "connect" => self.connect = Some(arguments.value()?.parse("HOST:PORT", host_and_port)?),
+            "server" => self.name_server = Some(hostinfo::server(&arguments.value()?)?),
             "workers" => self.workers = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
             "generators" => self.generators = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
             "rounds" => self.rounds = Some(arguments.value()?.number(1..=1000)?),
@@ -182,10 +186,11 @@ impl<'a> Options<'a> {
         conflict.map_or(Ok(()), |(_, what)| Err(arguments.misuse(what)))
     }
 
-    fn targets(&self) -> Result<Vec<Target>> {
+    fn targets(&self, startup: &Startup) -> Result<Vec<Target>> {
         if let Some((host, port)) = self.connect {
+            let resolver = Resolver { server: self.name_server, environment: &startup.environment };
             // With one address there is nothing to choose, and the server is spared a connection.
-            let address = match resolve::addresses(host)?[..] {
+            let address = match resolver.addresses(host)?[..] {
                 [only] => SocketAddr::new(only, port),
                 ref several => client::connect(several, port)?.1,
             };
@@ -277,7 +282,7 @@ fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
         }
     }
     options.check(&arguments)?;
-    let targets = options.targets()?;
+    let targets = options.targets(startup)?;
     let destination = options.report.map(Destination::new).transpose()?;
     let cpus = limits::cpu_count().cannot("count the CPUs")?.get();
     let descriptors = limits::raise_descriptor_limit().cannot("raise the descriptor limit")?;
