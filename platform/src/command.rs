@@ -11,9 +11,11 @@ use core::ffi::CStr;
 
 use crate::children::{self, Side};
 use crate::kernel::Argument;
+use crate::limits::Limit;
+use crate::os::{self, abi};
 use crate::process::{self, ExitCode, Pid};
 use crate::signal::{self, Signal};
-use crate::{Errno, Fd, Mode, Result, fd, os};
+use crate::{Errno, Fd, Mode, Result, fd};
 
 /// A program to start. It gets descriptors 0 to 2 only, and every signal at its default.
 pub struct Command<'a> {
@@ -32,14 +34,43 @@ pub struct Command<'a> {
     pub own_group: bool,
 }
 
+/// A limit on descriptors, which a program inherits too. One that uses `select`, or closes every
+/// possible descriptor, does badly under the limit that a server has raised for itself.
+#[derive(Clone, Copy)]
+pub struct DescriptorLimit {
+    soft: u64,
+    hard: u64,
+}
+
+impl DescriptorLimit {
+    /// This process's, as it is now.
+    pub fn in_force() -> Result<Self> {
+        let mut limit = Limit::default();
+        // SAFETY: the kernel writes one `struct rlimit`.
+        unsafe { syscall!(getrlimit, abi::RLIMIT_NOFILE, &mut limit) }?;
+        Ok(Self { soft: limit.soft, hard: limit.hard })
+    }
+
+    fn impose(self) -> Result<()> {
+        let limit = Limit { soft: self.soft, hard: self.hard };
+        // SAFETY: the kernel reads one `struct rlimit`.
+        unsafe { syscall!(setrlimit, abi::RLIMIT_NOFILE, &limit) }.map(drop)
+    }
+}
+
 impl Command<'_> {
     /// Starts the program, or says why it could not be started. The caller must reap it.
     pub fn spawn(&self) -> Result<Pid> {
+        self.spawn_under(DescriptorLimit::in_force()?)
+    }
+
+    /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
+    pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
         let (arguments, environment) = (pointers(self.arguments), pointers(self.environment));
         // A successful exec closes this pipe; a failed one sends its errno through.
         let (report, reporter) = crate::pipe(Mode::Blocking)?;
         let Side::Parent(child) = children::fork()? else {
-            let Err(error) = self.exec(&arguments, &environment, reporter.fd());
+            let Err(error) = self.exec(&arguments, &environment, reporter.fd(), limit);
             let _ = reporter.write(&error.0.to_ne_bytes());
             process::exit(ExitCode(127));
         };
@@ -52,7 +83,13 @@ impl Command<'_> {
         Err(Errno(u32::from_ne_bytes(error)))
     }
 
-    fn exec(&self, arguments: &[usize], environment: &[usize], keep: Fd) -> Result<Infallible> {
+    fn exec(
+        &self,
+        arguments: &[usize],
+        environment: &[usize],
+        keep: Fd,
+        limit: DescriptorLimit,
+    ) -> Result<Infallible> {
         for (from, to) in self.standard.into_iter().zip([Fd::STDIN, Fd::STDOUT, Fd::STDERR]) {
             if from != to {
                 // SAFETY: in this child, nothing will miss the descriptor that is replaced.
@@ -61,6 +98,7 @@ impl Command<'_> {
         }
         // SAFETY: this child goes on to exec or `_exit`, and uses no other descriptor.
         unsafe { fd::close_all_except(&[keep]) };
+        limit.impose()?;
         if self.own_group {
             // SAFETY: no memory is passed.
             unsafe { syscall!(setpgid, 0, 0) }?;

@@ -33,6 +33,18 @@ pub struct Metadata {
     pub size: u64,
     /// When the contents last changed, since 1970. Earlier times read as zero.
     pub modified: Duration,
+    /// When anything about it last changed. Unlike `modified`, no program can set this back.
+    pub changed: Duration,
+    /// Which file it is.
+    pub identity: Identity,
+}
+
+/// What tells a file from every other, by whatever name or spelling it was reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub(crate) device: u64,
+    /// Its number on its file system.
+    pub inode: u64,
 }
 
 impl File {
@@ -77,10 +89,20 @@ impl Fd {
     }
 }
 
+/// One of the times in a `struct stat`.
+pub(crate) fn timestamp(seconds: i64, nanoseconds: u32) -> Duration {
+    u64::try_from(seconds).map(|seconds| Duration::new(seconds, nanoseconds)).unwrap_or_default()
+}
+
 impl Metadata {
-    pub(crate) fn new(mode: u32, size: i64, seconds: i64, nanoseconds: u32) -> Self {
-        let modified = u64::try_from(seconds).map(|seconds| Duration::new(seconds, nanoseconds));
-        Self { mode, size: size as u64, modified: modified.unwrap_or_default() }
+    /// Asks about what `path` leads to, without opening it: `fstatat`.
+    pub fn of(path: &CStr) -> Result<Self> {
+        os::file::metadata_at(WORKING_DIRECTORY, path)
+    }
+
+    /// Whether anybody may execute it.
+    pub fn is_executable(&self) -> bool {
+        self.mode & 0o111 != 0
     }
 
     /// What sort of file it is.

@@ -1,10 +1,90 @@
-//! `rawloop http`.
+//! `rawloop http`: the web server.
+
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem::replace;
+use core::time::Duration;
+
+use rawloop_platform::file::{Kind, Metadata};
+use rawloop_platform::runtime::Startup;
+use rawloop_platform::{Errno, folder};
 
 use super::Command;
+use super::arguments::{Arguments, Word};
+use super::serving::{self, Serving};
+use crate::failure::{Context, Result};
+use crate::log::Escaped;
+use crate::model;
+use crate::protocol::http::{Gateway, Http};
 
 pub const COMMAND: Command = Command {
     name: "http",
-    purpose: "",
-    help: &[],
-    run: |arguments, _| Err(arguments.unexpected()),
+    purpose: "serve a folder's files and CGI scripts in any model",
+    help: &[USAGE, serving::HELP, EXAMPLE],
+    run,
 };
+
+const USAGE: &str = "\
+Usage: rawloop http [PORT] [ROOT] [OPTIONS]
+
+Serves the files in the folder ROOT, and runs the executables in ROOT/cgi-bin as CGI scripts.
+PORT is 8000 unless given, and 0 picks a free one. ROOT is the current folder unless given.
+Dotfiles, and links that lead out of ROOT, are neither listed nor served.
+
+Limits: a request line of 16 KiB, a header of 64 KiB and 128 fields, a body of 32 MiB, and 64
+scripts at once. A request's header must be whole within the idle timeout, 30s unless given.
+
+Options:
+  --cgi-timeout T     the time for a body to arrive, and then for its script to end; 0 is none [30s]";
+
+const EXAMPLE: &str = "
+Example:
+  rawloop http 8000 public            and in another terminal: curl localhost:8000
+";
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
+    let mut serving = Serving::new(COMMAND.name, 8000, Some(TIME_LIMIT));
+    let (mut root, mut has_port, mut cgi_timeout) = (None, false, TIME_LIMIT);
+    while let Some(word) = arguments.next()? {
+        match word {
+            Word::Option("cgi-timeout") => cgi_timeout = arguments.value()?.duration()?,
+            Word::Option(name) => serving.option(name, &mut arguments)?,
+            // Either may be left out. A folder whose name is a number follows a PORT.
+            Word::Positional(port) if is_number(port) && !replace(&mut has_port, true) => {
+                serving.port(port)?
+            }
+            Word::Positional(path) => match root.replace(path) {
+                Some(mistyped) if !has_port => serving.port(mistyped)?,
+                Some(_) => return Err(arguments.unexpected()),
+                None => {}
+            },
+        }
+    }
+    serving.check(&arguments)?;
+    let root = root.unwrap_or(b".");
+    let root = absolute(root).cannot(format_args!("serve the folder '{}'", Escaped(root)))?;
+    let cgi_timeout = if cgi_timeout.is_zero() { Duration::MAX } else { cgi_timeout };
+    let gateway = Gateway::new(cgi_timeout, &startup.environment).cannot("prepare for scripts")?;
+    let http = Http::new(&root, Arc::new(gateway), serving.quiet);
+    model::serve(&serving.settings, Box::new(http), startup.threads)
+}
+
+fn is_number(word: &[u8]) -> bool {
+    word.trim_ascii().iter().all(u8::is_ascii_digit)
+}
+
+/// The links in `root` stay unresolved, so that pointing one elsewhere changes what is served.
+fn absolute(root: &[u8]) -> rawloop_platform::Result<Vec<u8>> {
+    if Metadata::of(&CString::new(root).or(Err(Errno::EINVAL))?)?.kind() != Kind::Directory {
+        return Err(Errno::ENOTDIR);
+    }
+    let start = if root.starts_with(b"/") { Vec::new() } else { folder::real_path(c".")? };
+    let names = [&start, root].into_iter().flat_map(|path| path.split(|&byte| byte == b'/'));
+    let names = names.filter(|name| !matches!(*name, b"" | b"."));
+    let path: Vec<u8> = names.flat_map(|name| [b"/", name].concat()).collect();
+    Ok(if path.is_empty() { b"/".into() } else { path })
+}

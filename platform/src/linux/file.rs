@@ -1,16 +1,37 @@
 //! Files on Linux.
 
+use core::ffi::CStr;
+
 use super::abi;
-use crate::file::Metadata;
+use crate::file::{Identity, Metadata, timestamp};
 use crate::{Fd, Result};
 
 pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
+    // SAFETY: the kernel writes one `struct stat`.
+    stat(|raw| unsafe { syscall!(fstat, fd, raw) })
+}
+
+pub(crate) fn metadata_at(folder: Fd, path: &CStr) -> Result<Metadata> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the kernel reads `path` up to its NUL, and writes one `struct stat`.
+    let call = |raw: &mut _| unsafe { syscall!(newfstatat, folder, path, raw) };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the same call, under this CPU's name for it.
+    let call = |raw: &mut _| unsafe { syscall!(fstatat, folder, path, raw) };
+    stat(call)
+}
+
+fn stat(call: impl FnOnce(&mut abi::stat) -> Result<usize>) -> Result<Metadata> {
     // SAFETY: the struct is all integers.
     let mut raw: abi::stat = unsafe { core::mem::zeroed() };
-    // SAFETY: the kernel writes one `struct stat`.
-    unsafe { syscall!(fstat, fd, &mut raw) }?;
-    let (seconds, nanoseconds) = (raw.st_mtime as _, raw.st_mtime_nsec as u32);
-    Ok(Metadata::new(raw.st_mode, raw.st_size, seconds, nanoseconds))
+    call(&mut raw)?;
+    Ok(Metadata {
+        mode: raw.st_mode,
+        size: raw.st_size as u64,
+        modified: timestamp(raw.st_mtime as _, raw.st_mtime_nsec as u32),
+        changed: timestamp(raw.st_ctime as _, raw.st_ctime_nsec as u32),
+        identity: Identity { device: raw.st_dev, inode: raw.st_ino },
+    })
 }
 
 pub(crate) fn read_at(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {

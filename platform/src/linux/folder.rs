@@ -1,1 +1,31 @@
-//! Folders and paths.
+//! Folders and paths on Linux.
+
+use alloc::format;
+use core::ffi::CStr;
+use core::mem::offset_of;
+
+use super::abi;
+pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
+use crate::file::{File, WORKING_DIRECTORY};
+use crate::{Fd, Result};
+
+pub(crate) const PATH_MAX: usize = abi::PATH_MAX as usize;
+
+pub(crate) const LENGTH_AT: usize = offset_of!(abi::linux_dirent64, d_reclen);
+pub(crate) const TYPE_AT: usize = offset_of!(abi::linux_dirent64, d_type);
+pub(crate) const NAME_AT: usize = offset_of!(abi::linux_dirent64, d_name);
+
+pub(crate) fn read_entries(folder: Fd, buffer: &mut [u8]) -> Result<usize> {
+    let length = buffer.len();
+    // SAFETY: the kernel writes at most `length` bytes of `buffer`.
+    unsafe { syscall!(getdents64, folder, buffer, length) }
+}
+
+/// The kernel knows the path of each descriptor, and shows it as a link under `/proc`. `O_PATH`
+/// finds the file without really opening it.
+pub(crate) fn real_path(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
+    let file = File::open_at(WORKING_DIRECTORY, path, abi::O_PATH)?;
+    let link = format!("/proc/self/fd/{}\0", file.fd());
+    // SAFETY: the kernel reads `link` up to its NUL, and writes at most `PATH_MAX` bytes of `real`.
+    unsafe { syscall!(readlinkat, WORKING_DIRECTORY, link.as_str(), real, PATH_MAX) }.map(drop)
+}

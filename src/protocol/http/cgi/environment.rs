@@ -1,0 +1,112 @@
+//! What a script is told: the meta-variables of RFC 3875, section 4.1.
+//!
+//! A client chooses only names that begin with `HTTP_`, and never `HTTP_PROXY`, which many programs
+//! would take as the proxy to send their own requests through.
+
+use alloc::collections::BTreeMap;
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::net::IpAddr;
+
+use rawloop_platform::socket::Stream;
+
+use super::wire::GONE;
+use crate::protocol::http::request::{Method, Request, Version};
+use crate::protocol::http::site::Script;
+use crate::protocol::http::status::Result;
+use crate::protocol::http::target::Target;
+use crate::protocol::http::tree::c_string;
+
+/// Enough to find and run an interpreter. The rest of our environment may hold secrets.
+const INHERITED: [&str; 6] = ["PATH=", "HOME=", "LANG=", "LC_ALL=", "TZ=", "TMPDIR="];
+
+/// Fields that have a variable of their own, concern only this connection, or are credentials.
+const WITHHELD: [&str; 7] = [
+    "content-length",
+    "content-type",
+    "connection",
+    "transfer-encoding",
+    "authorization",
+    "proxy-authorization",
+    "proxy",
+];
+
+pub fn inherited(ours: &[&CStr]) -> Vec<CString> {
+    let is_passed =
+        |it: &CStr| INHERITED.iter().any(|name| it.to_bytes().starts_with(name.as_bytes()));
+    ours.iter().copied().filter(|it| is_passed(it)).map(CString::from).collect()
+}
+
+pub fn of(
+    request: &Request<'_>,
+    Script { name, path_info }: &Script,
+    root: &[u8],
+    body_bytes: usize,
+    socket: &Stream,
+) -> Result<Vec<CString>> {
+    let target = Target::split(request.target)?;
+    let (local, peer) = (socket.local_address()?, socket.peer_address().or(Err(GONE))?);
+    let host = target.host.map(str::as_bytes).or(request.value("host")).map(without_port);
+    let own_address = match local.ip().to_canonical() {
+        IpAddr::V4(address) => address.to_string(),
+        IpAddr::V6(address) => format!("[{address}]"),
+    };
+    let peer_address = peer.ip().to_canonical().to_string();
+    let version = if request.version == Version::Http10 { "HTTP/1.0" } else { "HTTP/1.1" };
+
+    let mut variables = from_fields(request);
+    let mut set = |name: &str, value: &[u8]| variables.insert(name.into(), value.into());
+    set("GATEWAY_INTERFACE", b"CGI/1.1");
+    set("SERVER_SOFTWARE", concat!("rawloop/", env!("CARGO_PKG_VERSION")).as_bytes());
+    set("SERVER_PROTOCOL", version.as_bytes());
+    set("SERVER_NAME", host.filter(|it| !it.is_empty()).unwrap_or(own_address.as_bytes()));
+    set("SERVER_PORT", local.port().to_string().as_bytes());
+    set("REMOTE_ADDR", peer_address.as_bytes());
+    set("REMOTE_HOST", peer_address.as_bytes());
+    set("REQUEST_METHOD", request.method.name().as_bytes());
+    set("SCRIPT_NAME", name);
+    set("QUERY_STRING", target.query.unwrap_or_default().as_bytes());
+    if !path_info.is_empty() {
+        set("PATH_INFO", path_info);
+        set("PATH_TRANSLATED", &[root, path_info].concat());
+    }
+    if body_bytes > 0 || request.method == Method::Post {
+        set("CONTENT_LENGTH", body_bytes.to_string().as_bytes());
+    }
+    if let Some(media_type) = request.value("content-type") {
+        set("CONTENT_TYPE", media_type);
+    }
+    // Not in the RFC, but scripts have come to expect them.
+    set("DOCUMENT_ROOT", root);
+    set("SCRIPT_FILENAME", &[root, name].concat());
+    set("REQUEST_URI", request.target.as_bytes());
+    set("REMOTE_PORT", peer.port().to_string().as_bytes());
+    variables.iter().map(|(name, value)| c_string(&[name.as_bytes(), b"=", value])).collect()
+}
+
+/// A name with `_` in it is left out, as it could pose as the one with `-`.
+fn from_fields(request: &Request<'_>) -> BTreeMap<String, Vec<u8>> {
+    let is_passed = |name: &str| {
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            && !WITHHELD.iter().any(|withheld| name.eq_ignore_ascii_case(withheld))
+    };
+    let mut variables = BTreeMap::<String, Vec<u8>>::new();
+    for field in request.fields.iter().filter(|field| is_passed(field.name)) {
+        let name = format!("HTTP_{}", field.name.to_ascii_uppercase().replace('-', "_"));
+        let separator = if name == "HTTP_COOKIE" { b"; " } else { b", " };
+        let value = variables.entry(name).and_modify(|value| value.extend(separator)).or_default();
+        value.extend(field.value);
+    }
+    variables
+}
+
+/// The colons of an IPv6 address are inside brackets.
+fn without_port(host: &[u8]) -> &[u8] {
+    match memchr::memrchr2(b':', b']', host) {
+        Some(colon) if host[colon] == b':' => &host[..colon],
+        _ => host,
+    }
+}

@@ -1,0 +1,159 @@
+//! Answering with a file: validators, conditional requests and ranges (RFC 9110, 8.8, 13 and 14).
+//!
+//! A validator promises to differ once the file does. But a file's times move in steps, and two
+//! versions can fall within one. So a validator is given out only when its step is over.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::ops::Range;
+use core::time::Duration;
+
+use rawloop_platform::file::{File, Metadata};
+
+use super::reply::Reply;
+use super::request::{Method, Request};
+use super::status::{Result, Status};
+use super::{clock, range};
+use crate::protocol::FilePart;
+
+/// Up to this size, copying a file behind its header costs less than a call of `sendfile`.
+const SMALL_BYTES: u64 = 32 * 1024;
+/// File times come from a clock that moves with the kernel's tick, which is at most 10 ms.
+const FINE_STEP: Duration = Duration::from_millis(20);
+/// On a file system that keeps no fractions: HFS+ counts seconds, and FAT pairs of them.
+const COARSE_STEP: Duration = Duration::from_secs(2);
+
+/// A regular file, as it was when it was opened.
+pub struct Document {
+    metadata: Metadata,
+    media_type: &'static str,
+    tag: Option<String>,
+    last_modified: Option<String>,
+    contents: Contents,
+}
+
+enum Contents {
+    InMemory(Vec<u8>),
+    /// Until it is sent.
+    OnDisk(Option<File>),
+}
+
+impl Document {
+    /// `now` must have been read before `metadata`.
+    pub fn new(
+        file: File,
+        mut metadata: Metadata,
+        media_type: &'static str,
+        now: Duration,
+    ) -> Result<Self> {
+        let contents = if metadata.size <= SMALL_BYTES {
+            let mut bytes = vec![0; metadata.size as usize];
+            let count = file.read_at(&mut bytes, 0)?;
+            metadata.size = count as u64;
+            Contents::InMemory(bytes)
+        } else {
+            Contents::OnDisk(Some(file))
+        };
+        let Metadata { modified, changed, .. } = metadata;
+        let step = if changed.subsec_nanos() == 0 { COARSE_STEP } else { FINE_STEP };
+        let settled = now.saturating_sub(step);
+        let tag = (changed <= settled).then(|| tag(&metadata));
+        let last_modified =
+            (modified.as_secs() < settled.as_secs()).then(|| clock::format(modified));
+        Ok(Self { metadata, media_type, tag, last_modified, contents })
+    }
+
+    /// Whether it can answer again.
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.contents, Contents::InMemory(_))
+    }
+
+    pub fn answer(&mut self, request: &Request<'_>, reply: &mut Reply) {
+        if !self.is_as_expected(request) {
+            return reply.refuse(Status::PRECONDITION_FAILED.because("The file has changed."));
+        }
+        if self.is_known(request) {
+            return self.describe(reply.status(Status::NOT_MODIFIED)).end_head();
+        }
+        let size = self.metadata.size;
+        let range = match self.range(request) {
+            None => {
+                reply.status(Status::OK);
+                0..size
+            }
+            Some(range) if range.is_empty() => {
+                reply.status(Status::RANGE_NOT_SATISFIABLE);
+                reply.field("Content-Range", format!("bytes */{size}"));
+                return reply.explain("The file has no such bytes.");
+            }
+            Some(range) => {
+                let bounds = format!("bytes {}-{}/{size}", range.start, range.end - 1);
+                reply.status(Status::PARTIAL_CONTENT).field("Content-Range", bounds);
+                range
+            }
+        };
+        self.describe(reply).field("Accept-Ranges", "bytes");
+        if reply.announce(self.media_type, range.end - range.start) {
+            match &mut self.contents {
+                Contents::InMemory(bytes) => {
+                    reply.push(&bytes[range.start as usize..range.end as usize]);
+                }
+                Contents::OnDisk(file) => {
+                    reply.file = file.take().map(|file| FilePart { file, range })
+                }
+            }
+        }
+    }
+
+    fn describe<'a>(&self, reply: &'a mut Reply) -> &'a mut Reply {
+        for (name, value) in [("ETag", &self.tag), ("Last-Modified", &self.last_modified)] {
+            if let Some(value) = value {
+                reply.field(name, value);
+            }
+        }
+        reply.forbid_stale_copies()
+    }
+
+    fn has_tag(&self, tag: &[u8]) -> bool {
+        self.tag.as_ref().is_some_and(|ours| ours.as_bytes() == tag)
+    }
+
+    fn has_date(&self, date: Duration) -> bool {
+        self.last_modified.is_some() && date.as_secs() == self.metadata.modified.as_secs()
+    }
+
+    fn is_as_expected(&self, request: &Request<'_>) -> bool {
+        if request.has("if-match") {
+            return request.items("if-match").any(|tag| tag == b"*" || self.has_tag(tag));
+        }
+        let date = request.value("if-unmodified-since").and_then(clock::parse);
+        date.is_none_or(|date| self.metadata.modified.as_secs() <= date.as_secs())
+    }
+
+    /// Whether the client has this very version.
+    fn is_known(&self, request: &Request<'_>) -> bool {
+        if request.has("if-none-match") {
+            let mut tags = request.items("if-none-match");
+            return tags
+                .any(|tag| tag == b"*" || self.has_tag(tag.strip_prefix(b"W/").unwrap_or(tag)));
+        }
+        // A later date than ours is not enough: an older file may have been moved into place since.
+        let date = request.value("if-modified-since").and_then(clock::parse);
+        let Metadata { modified, changed, .. } = self.metadata;
+        date.is_some_and(|date| self.has_date(date) || modified.max(changed) < date)
+    }
+
+    fn range(&self, request: &Request<'_>) -> Option<Range<u64>> {
+        let field = request.value("range").filter(|_| request.method == Method::Get)?;
+        let is_ours = |validator| {
+            self.has_tag(validator) || clock::parse(validator).is_some_and(|it| self.has_date(it))
+        };
+        range::select(field, self.metadata.size).filter(|_| request.values("if-range").all(is_ours))
+    }
+}
+
+/// Every write moves the time of change, even one that keeps the size and restores the date.
+fn tag(Metadata { identity, changed, size, .. }: &Metadata) -> String {
+    format!("\"{:x}-{:x}-{size:x}\"", identity.inode, changed.as_nanos() as u64)
+}

@@ -1,0 +1,210 @@
+//! A request's head. `httparse` takes it apart; here are the limits, and the rules on framing.
+//!
+//! A verdict never depends on how the input was split, and a limit is enforced as soon as it is
+//! passed. Where the end of a request is in any doubt, it is refused.
+
+use core::mem::MaybeUninit;
+
+use httparse::{Error, Header};
+
+use super::status::{Refusal, Result, Status};
+
+const LINE_BYTES: usize = 16 * 1024;
+pub const HEAD_BYTES: usize = 64 * 1024;
+pub const MOST_FIELDS: usize = 128;
+pub const BODY_BYTES: usize = 32 * 1024 * 1024;
+
+const LONG_LINE: Refusal = Status::URI_TOO_LONG.because("The request line is over 16 KiB.");
+const LARGE_HEAD: Refusal =
+    Status::FIELDS_TOO_LARGE.because("The header is over 64 KiB or 128 fields.");
+pub const LARGE_BODY: Refusal = Status::CONTENT_TOO_LARGE.because("The body is over 32 MiB.");
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    #[default]
+    Get,
+    Head,
+    Post,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    Http10,
+    Http11,
+}
+
+/// How the body that follows the head is framed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    Absent,
+    Length(usize),
+    Chunked,
+}
+
+/// A head that is whole and well formed.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub method: Method,
+    pub target: &'a str,
+    pub version: Version,
+    pub fields: &'a [Header<'a>],
+    pub body: Body,
+    pub asks_to_persist: bool,
+    /// How many bytes of the input it takes up.
+    pub length: usize,
+}
+
+/// Space for a request's fields.
+pub type Room<'a> = [MaybeUninit<Header<'a>>; MOST_FIELDS];
+
+pub fn room<'a>() -> Room<'a> {
+    [const { MaybeUninit::uninit() }; MOST_FIELDS]
+}
+
+impl Method {
+    const ALL: [Self; 3] = [Self::Get, Self::Head, Self::Post];
+
+    pub fn name(self) -> &'static str {
+        ["GET", "HEAD", "POST"][self as usize]
+    }
+}
+
+impl<'a> Request<'a> {
+    /// The request that `input` begins with, or `None` if more of it has to come.
+    pub fn parse<'b: 'a>(input: &'b [u8], room: &'a mut Room<'b>) -> Result<Option<Self>> {
+        let input = &input[..input.len().min(HEAD_BYTES)];
+        let mut head = httparse::Request::new(&mut []);
+        let parsed = head.parse_with_uninit_headers(input, room);
+        if input.len() > LINE_BYTES && first_line(input).len() > LINE_BYTES {
+            return Err(LONG_LINE);
+        }
+        let length = match parsed {
+            Ok(httparse::Status::Complete(length)) => length,
+            Ok(httparse::Status::Partial) if input.len() < HEAD_BYTES => return Ok(None),
+            Ok(httparse::Status::Partial) | Err(Error::TooManyHeaders) => return Err(LARGE_HEAD),
+            Err(Error::Version) if has_other_version(first_line(input)) => {
+                return Err(Status::VERSION_NOT_SUPPORTED.because("Use HTTP/1.0 or HTTP/1.1."));
+            }
+            Err(Error::HeaderName | Error::HeaderValue) => {
+                return Err(Status::BAD_REQUEST.because("A header field is malformed."));
+            }
+            Err(_) => return Err(Status::BAD_REQUEST.because("The request line is malformed.")),
+        };
+        let method = Method::ALL.into_iter().find(|it| head.method == Some(it.name()));
+        let mut request = Self {
+            method: method.ok_or(Status::NOT_IMPLEMENTED.because("Use GET, HEAD or POST."))?,
+            target: head.path.unwrap_or_default(),
+            version: if head.version == Some(0) { Version::Http10 } else { Version::Http11 },
+            fields: head.headers,
+            body: Body::Absent,
+            asks_to_persist: false,
+            length,
+        };
+        request.body = request.framing()?;
+        request.check_host()?;
+        if request.items("expect").any(|it| !it.eq_ignore_ascii_case(b"100-continue")) {
+            return Err(Status::EXPECTATION_FAILED.because("Only 100-continue can be expected."));
+        }
+        let asks = |wish| request.items("connection").any(|it| it.eq_ignore_ascii_case(wish));
+        request.asks_to_persist =
+            !asks(b"close") && (request.version == Version::Http11 || asks(b"keep-alive"));
+        Ok(Some(request))
+    }
+
+    /// The value of each field with this name.
+    #[inline]
+    pub fn values(&self, name: &'static str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let fields = self.fields.iter().filter(move |field| field.name.eq_ignore_ascii_case(name));
+        fields.map(|field| field.value)
+    }
+
+    /// The value of a field that may appear once. If it is repeated, it counts as absent.
+    #[inline]
+    pub fn value(&self, name: &'static str) -> Option<&'a [u8]> {
+        let mut values = self.values(name);
+        values.next().filter(|_| values.next().is_none())
+    }
+
+    /// The items of a field that is a list, over all its lines.
+    #[inline]
+    pub fn items(&self, name: &'static str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.values(name).flat_map(items)
+    }
+
+    #[inline]
+    pub fn has(&self, name: &'static str) -> bool {
+        self.values(name).next().is_some()
+    }
+
+    /// RFC 9112, section 6.3.
+    fn framing(&self) -> Result<Body> {
+        const CONFLICT: Refusal =
+            Status::BAD_REQUEST.because("The body's length is malformed or given in two ways.");
+        let has_length = self.has("content-length");
+        if self.has("transfer-encoding") {
+            let codings = || self.items("transfer-encoding");
+            if has_length || self.version == Version::Http10 {
+                return Err(CONFLICT);
+            }
+            if codings().any(|coding| !coding.eq_ignore_ascii_case(b"chunked")) {
+                return Err(Status::NOT_IMPLEMENTED.because("The only transfer coding is chunked."));
+            }
+            return if codings().count() == 1 { Ok(Body::Chunked) } else { Err(CONFLICT) };
+        }
+        if !has_length {
+            return Ok(Body::Absent);
+        }
+        let mut lengths = self.items("content-length").map(number);
+        let first = lengths.next().flatten().ok_or(CONFLICT)?;
+        match first {
+            _ if lengths.any(|other| other != Some(first)) => Err(CONFLICT),
+            0 => Ok(Body::Absent),
+            length if length <= BODY_BYTES as u64 => Ok(Body::Length(length as usize)),
+            _ => Err(LARGE_BODY),
+        }
+    }
+
+    /// RFC 9112, section 3.2.
+    fn check_host(&self) -> Result<()> {
+        match self.value("host") {
+            Some(host) if is_host(host) => Ok(()),
+            None if self.version == Version::Http10 && !self.has("host") => Ok(()),
+            _ => Err(Status::BAD_REQUEST.because("There must be one valid Host field.")),
+        }
+    }
+}
+
+/// Whether this has only the characters of a host and a port.
+pub fn is_host(text: &[u8]) -> bool {
+    text.iter().all(|byte| byte.is_ascii_alphanumeric() || b".:-[]_~%!$&'()*+,;=".contains(byte))
+}
+
+/// The items of a comma-separated list. Empty ones do not count.
+pub fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+/// Digits and nothing else. A number too large to hold is taken as the largest.
+pub fn number(digits: &[u8]) -> Option<u64> {
+    digits.first()?;
+    digits.iter().try_fold(0u64, |sum, &digit| {
+        Some(sum.saturating_mul(10).saturating_add(char::from(digit).to_digit(10)?.into()))
+    })
+}
+
+/// The request line, well formed or not, cut a byte past its limit.
+pub fn first_line(input: &[u8]) -> &[u8] {
+    let input = input.trim_ascii_start();
+    let input = &input[..input.len().min(LINE_BYTES + 1)];
+    &input[..memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len())]
+}
+
+/// Even the refusal of a HEAD request has no body.
+pub fn guess_method(input: &[u8]) -> Method {
+    if first_line(input).starts_with(b"HEAD ") { Method::Head } else { Method::Get }
+}
+
+fn has_other_version(line: &[u8]) -> bool {
+    let version = line.splitn(3, |&byte| byte == b' ').nth(2);
+    matches!(version.and_then(|it| it.strip_prefix(b"HTTP/")), Some([b'0'..=b'9', ..]))
+}

@@ -1,0 +1,150 @@
+//! Finding a file below a folder, and nowhere else.
+//!
+//! The kernel is never left to follow a link for us. We go down a name at a time, and on meeting a
+//! link ask where it really leads, and start again from the top with that path. So whatever is
+//! found was reached through real folders only, each of which passed the same checks.
+//!
+//! The top itself is looked up by its path every time, so it may be deleted and built again.
+
+use alloc::borrow::Cow;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+
+use rawloop_platform::Errno;
+use rawloop_platform::file::{File, Identity, Kind, Metadata};
+use rawloop_platform::folder;
+
+use super::status::{MISSING, Refusal, Result, Status};
+
+const MOST_LINKS: usize = 16;
+
+pub const FENCED: Refusal = Status::FORBIDDEN
+    .because("Under cgi-bin, executable files are run as /cgi-bin/NAME and nothing is shown.");
+
+/// A folder and what is below it.
+pub struct Tree {
+    /// An absolute path, which may lead through links and hidden folders.
+    pub top: Vec<u8>,
+    /// The path of a folder that is never entered. It is recognised by its [`Identity`], since a
+    /// file system may take any number of spellings for one name.
+    pub fence: Vec<u8>,
+}
+
+/// The end of a path, or else the first thing on it that is no folder.
+pub struct Found<'a> {
+    pub file: File,
+    pub metadata: Metadata,
+    /// What is left of the path.
+    pub rest: &'a [u8],
+}
+
+/// Where one descent stopped, with the length of the path up to there.
+enum Stop {
+    At(File, Metadata, usize),
+    Link(usize),
+}
+
+impl Tree {
+    /// `names` are as in a [`Path`](super::target::Path).
+    pub fn find<'a>(&self, names: &'a [u8]) -> Result<Found<'a>> {
+        let mut path = Cow::from(names);
+        for _ in 0..=MOST_LINKS {
+            match self.descend(&path)? {
+                Stop::At(file, metadata, length) => {
+                    // The rest can be longer only if a folder has just been replaced by a file.
+                    let start = names.len().checked_sub(path.len() - length).ok_or(MISSING)?;
+                    return Ok(Found { file, metadata, rest: &names[start..] });
+                }
+                Stop::Link(length) => {
+                    let (link, rest) = path.split_at(length);
+                    path = [&self.resolve(link).ok_or(MISSING)?, rest].concat().into();
+                }
+            }
+        }
+        Err(MISSING)
+    }
+
+    fn descend(&self, path: &[u8]) -> Result<Stop> {
+        let (mut reached, mut length) = (None::<(File, Metadata)>, 0);
+        let mut fence = None;
+        for name in path.split(|&byte| byte == b'/').skip(1) {
+            if is_hidden(name) {
+                return Err(MISSING);
+            }
+            length += 1 + name.len();
+            let opened = match &reached {
+                None => folder::open_unfollowed(None, &c_string(&[&self.top, b"/", name])?),
+                Some((parent, _)) => folder::open_unfollowed(Some(parent), &c_string(&[name])?),
+            };
+            let file = match opened {
+                Err(Errno::ELOOP) => return Ok(Stop::Link(length)),
+                opened => opened?,
+            };
+            let metadata = file.metadata()?;
+            if metadata.kind() != Kind::Directory {
+                return Ok(Stop::At(file, metadata, length));
+            }
+            if *fence.get_or_insert_with(|| identity(&self.fence)) == Some(metadata.identity) {
+                return Err(FENCED);
+            }
+            reached = Some((file, metadata));
+        }
+        if let Some((file, metadata)) = reached {
+            return Ok(Stop::At(file, metadata, length));
+        }
+        let top = folder::open_unfollowed(None, &c_string(&[&self.top, b"/."])?)?;
+        let metadata = top.metadata()?;
+        Ok(Stop::At(top, metadata, 0))
+    }
+
+    /// The names that a link stands for, if it leads to something in this tree.
+    fn resolve(&self, link: &[u8]) -> Option<Vec<u8>> {
+        let real = |names| {
+            let mut path = folder::real_path(&c_string(&[&self.top, names]).ok()?).ok()?;
+            path.pop_if(|last| *last == b'/');
+            Some(path)
+        };
+        let (top, end) = (real(b"")?, real(link)?);
+        let names = end.strip_prefix(&top[..])?;
+        matches!(names, [] | [b'/', ..]).then(|| names.into())
+    }
+
+    /// Whether the top is itself the folder that may not be entered.
+    pub fn is_fenced_off(&self) -> bool {
+        identity(&self.top) == identity(&self.fence)
+    }
+}
+
+fn identity(path: &[u8]) -> Option<Identity> {
+    Some(Metadata::of(&c_string(&[path]).ok()?).ok()?.identity)
+}
+
+/// Joins the parts of a path for the kernel.
+pub fn c_string(parts: &[&[u8]]) -> Result<CString> {
+    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
+    parts.iter().for_each(|part| bytes.extend_from_slice(part));
+    CString::new(bytes).or(Err(MISSING))
+}
+
+/// Whether this names a dotfile. HFS+ passes over some invisible characters when it compares names,
+/// so they do not count before the dot (Apple's Technical Note 1150).
+pub fn is_hidden(mut name: &[u8]) -> bool {
+    while let [0xe2, 0x80, 0x8c..=0x8f | 0xaa..=0xae, rest @ ..]
+    | [0xe2, 0x81, 0xaa..=0xaf, rest @ ..]
+    | [0xef, 0xbb, 0xbf, rest @ ..] = name
+    {
+        name = rest;
+    }
+    name.starts_with(b".")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn invisible_characters_do_not_disguise_a_dotfile() {
+        let names =
+            [".git", "\u{200c}.git", "\u{feff}\u{202e}\u{206f}.git", "a.git", "\u{2026}.git"];
+        let hidden = names.map(|name| super::is_hidden(name.as_bytes()));
+        assert_eq!(hidden, [true, true, true, false, false]);
+    }
+}
