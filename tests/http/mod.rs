@@ -1,1 +1,128 @@
-//! HTTP.
+//! `rawloop http`. Here is what its tests share: a folder that is being served, and a client.
+
+mod cgi;
+mod cgi_trouble;
+mod conditions;
+mod confinement;
+mod connections;
+mod files;
+mod requests;
+
+use std::fs;
+use std::io::Read;
+use std::net::TcpStream;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use crate::support::*;
+
+/// A server, and the folder that it serves.
+struct Site {
+    server: Server,
+    root: Scratch,
+}
+
+impl Site {
+    /// The folder has `hello.txt` in it.
+    fn new(model: &str, options: &str) -> Self {
+        Self::with_scripts(model, options, &[])
+    }
+
+    /// Each script is a name under `cgi-bin` and shell commands.
+    fn with_scripts(model: &str, options: &str, scripts: &[(&str, &str)]) -> Self {
+        let root = Scratch::new();
+        root.file("hello.txt", "hello\n");
+        for (name, commands) in scripts {
+            script(&root, &format!("cgi-bin/{name}"), commands);
+        }
+        Self { server: serve(&root.0, &format!("--model {model} {options}")), root }
+    }
+
+    fn get(&self, target: &str) -> Response {
+        get(&self.server, target)
+    }
+
+    /// `fields` are whole lines.
+    fn get_with(&self, target: &str, fields: &str) -> Response {
+        ask(&self.server, request("GET", target, fields))
+    }
+
+    fn link(&self, name: &str, to: impl AsRef<Path>) {
+        symlink(to, self.root.0.join(name)).unwrap();
+    }
+}
+
+fn serve(root: &Path, options: &str) -> Server {
+    let mut command = rawloop(&format!("http 0 {options}"));
+    command.arg(root);
+    Server::start(command)
+}
+
+fn script(root: &Scratch, name: &str, commands: &str) {
+    let path = root.file(name, format!("#!/bin/sh\n{commands}\n"));
+    fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+fn request(method: &str, target: &str, fields: &str) -> String {
+    format!("{method} {target} HTTP/1.1\r\nHost: localhost\r\n{fields}\r\n")
+}
+
+fn get(server: &Server, target: &str) -> Response {
+    ask(server, request("GET", target, ""))
+}
+
+/// One exchange on a connection of its own.
+fn ask(server: &Server, request: impl AsRef<[u8]>) -> Response {
+    let client = server.connect();
+    client.send(request);
+    Response::read(&client)
+}
+
+#[derive(Debug)]
+struct Response {
+    status: u16,
+    head: String,
+    body: Vec<u8>,
+}
+
+impl Response {
+    /// Takes no byte more than the head.
+    fn read_head(mut client: &TcpStream) -> Self {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            let mut byte = [0];
+            client.read_exact(&mut byte).unwrap();
+            head.extend(byte);
+        }
+        let head = String::from_utf8(head).unwrap();
+        assert!(head.starts_with("HTTP/1.1 "), "{head:?}");
+        Self { status: number_after("HTTP/1.1 ", &head) as u16, head, body: Vec::new() }
+    }
+
+    fn read(mut client: &TcpStream) -> Self {
+        let mut response = Self::read_head(client);
+        match response.field("Content-Length") {
+            Some(length) => {
+                response.body = vec![0; length.parse().unwrap()];
+                client.read_exact(&mut response.body).unwrap();
+            }
+            None if response.field("Connection") == Some("close") => {
+                response.body = client.read_rest()
+            }
+            None => assert_eq!(response.status, 304),
+        }
+        response
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    /// The body of a response that must be a 200.
+    #[track_caller]
+    fn text(&self) -> String {
+        let text = String::from_utf8_lossy(&self.body).into_owned();
+        assert_eq!(self.status, 200, "{text}");
+        text
+    }
+}

@@ -1,0 +1,148 @@
+//! What a script is given, and what is made of its output.
+
+use std::net::Shutdown;
+
+use super::*;
+
+for_models!(all: a_body_goes_through_a_script, a_script_starts_clean);
+
+pub const HEADER: &str = "printf 'Content-Type: text/plain\\n\\n'";
+
+/// The script writes as it reads, the client is late to read, and it has half-closed.
+fn a_body_goes_through_a_script(model: &str) {
+    let (copy, deaf) = (format!("{HEADER}; exec cat"), format!("{HEADER}; echo deaf"));
+    let site = Site::with_scripts(model, "--quiet", &[("copy", &copy), ("deaf", &deaf)]);
+    let body = random_lines(2, 8 << 20);
+    for (name, expected) in [("copy", &body[..]), ("deaf", b"deaf\n")] {
+        let client = site.server.connect();
+        let fields = format!("Content-Length: {}\r\nExpect: 100-continue\r\n", body.len());
+        client.send(
+            request("GET", "/hello.txt", "")
+                + &request("POST", &format!("/cgi-bin/{name}"), &fields),
+        );
+        assert_eq!(Response::read(&client).text(), "hello\n");
+        assert_eq!(Response::read_head(&client).status, 100);
+        client.send(&body);
+        client.shutdown(Shutdown::Write).unwrap();
+        std::thread::sleep(MOMENT / 3);
+        assert_same(&Response::read(&client).body, expected);
+    }
+}
+
+#[test]
+fn a_chunked_body_is_joined_and_a_broken_one_refused() {
+    let count = format!("{HEADER}; echo $CONTENT_LENGTH; cat");
+    let site = Site::with_scripts("poll", "", &[("count", &count)]);
+    let post = |body: &str| {
+        let client = site.server.connect();
+        client.send(request("POST", "/cgi-bin/count", "Transfer-Encoding: Chunked\r\n"));
+        body.as_bytes().chunks(3).for_each(|piece| client.send(piece));
+        client.shutdown(Shutdown::Write).unwrap();
+        Response::read(&client)
+    };
+    assert_eq!(
+        post("2;a=b\r\nab\r\nA\r\n0123456789\r\n0\r\nX: y\r\n\r\n").text(),
+        "12\nab0123456789"
+    );
+    for broken in ["2\r\nabc\r\n0\r\n\r\n", "\r\n\r\n", "5\r\nab", "2\r\nab\r\n"] {
+        assert_eq!(post(broken).status, 400, "{broken:?}");
+    }
+    assert_eq!(post("1\r\na\r\nffffffffffffffff\r\n").status, 413);
+}
+
+#[test]
+fn a_script_gets_the_usual_variables_and_no_others_from_a_client() {
+    let root = Scratch::new();
+    script(&root, "cgi-bin/sub/env", &format!("{HEADER}; env; ls"));
+    let mut command = rawloop("http 0");
+    command.arg(&root.0).env("PRIVATE", "1").env("HTTP_PROXY", "1");
+    let server = Server::start(command);
+    let fields = "Proxy: 1\r\npROXY: 2\r\nX_Two: 0\r\nX-Two: 1\r\nx-two: $(2)\r\nAuthorization: 1\r\n\
+                  Cookie: a=1\r\nCookie: b=2\r\nContent-Type: a/b\r\nContent-Length: 2\r\n";
+    let text =
+        ask(&server, request("POST", "/cgi-bin/sub/env/a%20b/.c/?x=%20&y", fields) + "hi").text();
+    let expected = [
+        "GATEWAY_INTERFACE=CGI/1.1",
+        "REQUEST_METHOD=POST",
+        "SCRIPT_NAME=/cgi-bin/sub/env",
+        "PATH_INFO=/a b/.c/",
+        "QUERY_STRING=x=%20&y",
+        "CONTENT_LENGTH=2",
+        "CONTENT_TYPE=a/b",
+        "SERVER_NAME=localhost",
+        &format!("SERVER_PORT={}", server.port),
+        "SERVER_PROTOCOL=HTTP/1.1",
+        "REMOTE_ADDR=127.0.0.1",
+        "HTTP_X_TWO=1, $(2)",
+        "HTTP_COOKIE=a=1; b=2",
+        "env",
+    ];
+    expected
+        .iter()
+        .for_each(|line| assert!(text.lines().any(|it| it == *line), "{line} in {text}"));
+    for absent in ["HTTP_PROXY=", "PRIVATE=", "HTTP_AUTHORIZATION=", "HTTP_CONTENT_"] {
+        assert!(!text.lines().any(|line| line.starts_with(absent)), "{absent} in {text}");
+    }
+}
+
+fn a_script_starts_clean(model: &str) {
+    // A shell cannot undo a signal that it was started with ignored or blocked.
+    let commands = "for fd in 0 1 2 3 4 5 6 7 8 9; do (: <&$fd) 2>/dev/null && printf $fd; done
+        for signal in PIPE TERM ALRM; do sh -c \"kill -$signal \\$\\$; echo $signal\"; done 2>/dev/null
+        echo \" $(ulimit -n)\"";
+    let root = Scratch::new();
+    script(&root, "cgi-bin/look", &format!("{HEADER}\n{commands}"));
+    let mut command =
+        rawloop_after("ulimit -S -n 200 && exec 7</dev/null", &format!("http 0 --model {model}"));
+    command.arg(&root.0);
+    assert_eq!(get(&Server::start(command), "/cgi-bin/look").text(), "012 200\n");
+}
+
+#[test]
+fn a_scripts_header_decides_the_response() {
+    let site = Site::with_scripts(
+        "poll",
+        "",
+        &[("say", "cat"), ("circle", "printf 'Location: /cgi-bin/circle\\n\\n'")],
+    );
+    site.root.file("large", [b'x'; 100_000]);
+    let say = |output: &str| {
+        let client = site.server.connect();
+        let length = format!("Content-Length: {}\r\n", output.len());
+        client.send(request("POST", "/cgi-bin/say", &length) + output);
+        let response = Response::read(&client);
+        assert_eq!(client.read_rest(), b"");
+        response
+    };
+    let teapot = say("status: 418 Short and stout\r\nX-A: b\nConnection: keep-alive\n\r\ntea");
+    assert!(teapot.head.starts_with("HTTP/1.1 418 Short and stout\r\n") && teapot.body == b"tea");
+    assert!(teapot.head.ends_with("Connection: close\r\nX-A: b\r\n\r\n"), "{teapot:?}");
+    assert_eq!(say("Content-Type: a/b\nContent-Length: 2\n\nabcd").text(), "ab");
+    assert_eq!(say("Status: 204\n\nunwanted").body, b"");
+    let moved = say("Location: http://localhost/\n\n");
+    assert_eq!((moved.status, moved.field("Location")), (302, Some("http://localhost/")));
+    assert_eq!(say("Location: /hello.txt\nSet-Cookie: a=1\n\n").status, 302);
+    assert_eq!(say("Location: /large\n\n").text().len(), 100_000);
+    assert_eq!(say("Location: /cgi-bin/circle\n\n").status, 500);
+    for broken in ["", "hello\n", "Content-Type: a/b\n", "Status: teapot\n\n"] {
+        assert_eq!(say(broken).status, 502, "{broken:?}");
+    }
+}
+
+#[test]
+fn head_gets_no_body_and_a_script_that_cannot_run_is_explained() {
+    let site = Site::with_scripts(
+        "poll",
+        "--quiet",
+        &[("hi", &format!("{HEADER}; echo hi")), ("crlf", "")],
+    );
+    let client = site.server.connect();
+    client.send(request("HEAD", "/cgi-bin/hi", ""));
+    assert_eq!(Response::read(&client).text(), "");
+    site.root.file("cgi-bin/notes.txt", "not executable");
+    site.root.file("cgi-bin/crlf", "#!/bin/sh\r\n");
+    let statuses =
+        ["notes.txt", "nothing", "crlf"].map(|it| site.get(&format!("/cgi-bin/{it}")).status);
+    assert_eq!(statuses, [403, 404, 500]);
+    site.server.wait_for("/cgi-bin/crlf: cannot start it: ");
+}

@@ -1,0 +1,100 @@
+//! Conditional requests, ranges, and never being stale.
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use super::*;
+
+for_models!(all: a_rewritten_file_is_never_stale);
+
+const DATE: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
+const EARLIER: &str = "Sun, 06 Nov 1994 08:49:36 GMT";
+const SECONDS: u64 = 784_111_777;
+
+fn write_dated(site: &Site, contents: &str, seconds: u64) {
+    let file = File::options().write(true).open(site.root.file("dated", contents)).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+}
+
+fn tag_of(site: &Site, target: &str) -> String {
+    eventually("the file has a tag", || site.get(target).field("ETag").is_some());
+    site.get(target).field("ETag").unwrap().into()
+}
+
+/// Each version has the same size, and the client revalidates with whatever it was given.
+fn a_rewritten_file_is_never_stale(model: &str) {
+    let site = Site::new(model, "--quiet");
+    let (client, mut condition) = (site.server.connect(), String::new());
+    for version in 100..200 {
+        site.root.file("page", version.to_string());
+        client.send(request("GET", "/page", &condition));
+        let response = Response::read(&client);
+        assert_eq!(response.text(), version.to_string());
+        assert_eq!(response.field("Cache-Control"), Some("no-cache"));
+        let (given, asked) =
+            [("ETag", "If-None-Match"), ("Last-Modified", "If-Modified-Since")][version % 2];
+        condition = response.field(given).map_or(String::new(), |it| format!("{asked}: {it}\r\n"));
+    }
+}
+
+#[test]
+fn a_date_that_is_set_back_hides_no_change() {
+    let site = Site::new("poll", "");
+    write_dated(&site, "one", SECONDS);
+    let tag = tag_of(&site, "/dated");
+    write_dated(&site, "two", SECONDS);
+    assert_ne!(tag_of(&site, "/dated"), tag);
+    write_dated(&site, "old", SECONDS - 60);
+    assert_eq!(site.get_with("/dated", &format!("If-Modified-Since: {DATE}\r\n")).text(), "old");
+}
+
+#[test]
+fn conditions_are_judged_in_the_order_of_the_rfc() {
+    let site = Site::new("poll", "");
+    write_dated(&site, "0123456789", SECONDS);
+    let tag = tag_of(&site, "/dated");
+    assert_eq!(site.get("/dated").field("Last-Modified"), Some(DATE));
+    let cases = [
+        (format!("If-None-Match: \"x\", W/{tag}"), 304),
+        ("If-None-Match: *".into(), 304),
+        (format!("If-None-Match: \"x\"\r\nIf-Modified-Since: {DATE}"), 200),
+        (format!("if-modified-since: {DATE}\r\nRange: bytes=0-1"), 304),
+        ("If-Modified-Since: Fri, 01 Jan 2100 00:00:00 GMT".into(), 304),
+        (format!("If-Modified-Since: {EARLIER}"), 200),
+        ("If-Modified-Since: never".into(), 200),
+        (format!("If-Match: {tag}\r\nIf-Unmodified-Since: {EARLIER}"), 200),
+        (format!("If-Match: W/{tag}\r\nIf-None-Match: {tag}"), 412),
+        (format!("If-Unmodified-Since: {EARLIER}"), 412),
+        (format!("If-Unmodified-Since: {DATE}"), 200),
+        (format!("Range: bytes=0-1\r\nIf-Range: {tag}"), 206),
+        (format!("Range: bytes=0-1\r\nIf-Range: {DATE}"), 206),
+        (format!("Range: bytes=0-1\r\nIf-Range: W/{tag}"), 200),
+        (format!("Range: bytes=0-1\r\nIf-Range: {EARLIER}"), 200),
+    ];
+    let client = site.server.connect();
+    for (fields, status) in cases {
+        client.send(request("GET", "/dated", &format!("{fields}\r\n")));
+        let response = Response::read(&client);
+        assert_eq!(response.status, status, "{fields}");
+        assert!(status == 412 || response.field("ETag") == Some(&tag));
+    }
+}
+
+#[test]
+fn a_range_is_cut_from_a_small_file_or_a_large_one() {
+    let site = Site::new("poll", "");
+    for size in [100, 1_000_000] {
+        let contents = random_lines(1, size);
+        site.root.file("data", &contents);
+        let ranged = |range: &str| site.get_with("/data", &format!("Range: bytes={range}\r\n"));
+        for (range, part) in [("3-9", 3..10), ("90-", 90..size), ("-5", size - 5..size)] {
+            let (response, bounds) =
+                (ranged(range), format!("bytes {}-{}/{size}", part.start, part.end - 1));
+            assert_eq!((response.status, response.field("Content-Range")), (206, Some(&*bounds)));
+            assert_same(&response.body, &contents[part]);
+        }
+        let (beyond, bounds) = (ranged(&format!("{size}-")), format!("bytes */{size}"));
+        assert_eq!((beyond.status, beyond.field("Content-Range")), (416, Some(&*bounds)));
+        assert_same(&ranged("0-1,5-6").body, &contents);
+    }
+}

@@ -1,0 +1,118 @@
+//! Files, folders and the command line.
+
+use std::fs;
+
+use super::*;
+
+#[test]
+fn the_default_is_the_current_folder_even_after_it_is_built_again() {
+    let scratch = Scratch::new();
+    scratch.file(".hidden/site/a.txt", "first");
+    let (root, mut command) = (scratch.0.join(".hidden/site"), rawloop("tiny 0"));
+    command.current_dir(&root);
+    let server = Server::start(command);
+    assert!(server.greeting.contains("(127.0.0.1)"));
+    assert_eq!(get(&server, "/a.txt").text(), "first");
+    fs::remove_dir_all(&root).unwrap();
+    assert_eq!(get(&server, "/a.txt").status, 404);
+    scratch.file(".hidden/site/a.txt", "second");
+    assert_eq!(get(&server, "/a.txt").text(), "second");
+}
+
+#[test]
+fn a_bad_command_line_names_its_fault() {
+    let cases = [
+        ("http 0 /no/such/folder", 1, "'/no/such/folder': no such file"),
+        ("http 0 /bin/sh", 1, "not a directory"),
+        ("http 80000", 2, "PORT must be"),
+        ("http 8o8o .", 2, "PORT must be"),
+        ("http 0 . more", 2, "unexpected argument 'more'"),
+        ("http 0 --cgi-timeout soon", 2, "--cgi-timeout must be"),
+    ];
+    for (arguments, code, message) in cases {
+        let ran = run(rawloop(arguments), b"");
+        assert!(ran.code == Some(code) && ran.stderr.contains(message), "{arguments}: {ran:?}");
+    }
+}
+
+#[test]
+fn a_file_has_its_type_and_a_date() {
+    let site = Site::new("poll", "");
+    let types = [
+        ("a.html", "text/html"),
+        ("b.JPG", "image/jpeg"),
+        ("c.min.Js", "text/javascript; charset=utf-8"),
+        ("d.png/png", "application/octet-stream"),
+    ];
+    for (name, media_type) in types {
+        site.root.file(name, "");
+        let response = site.get(&format!("/{name}?v=1.css"));
+        assert_eq!((response.text().len(), response.field("Content-Type")), (0, Some(media_type)));
+        let date = response.field("Date").unwrap();
+        assert!(date.len() == 29 && date.ends_with(" GMT"), "{date}");
+    }
+    for missing in ["/nothing", "/hello.txt/", "/hello.txt/more", &"/n".repeat(4000)] {
+        assert_eq!(site.get(missing).status, 404);
+    }
+}
+
+#[test]
+fn a_folder_is_redirected_to_and_shows_its_index() {
+    let site = Site::new("poll", "");
+    site.root.file("my site/index.html", "home");
+    assert_eq!(site.get("/my%20site/").text(), "home");
+    for (target, location) in
+        [("/my%20site?a=%20", "/my%20site/?a=%20"), ("//my%20site", "/my%20site/")]
+    {
+        let response = site.get(target);
+        assert_eq!((response.status, response.field("Location")), (301, Some(location)));
+    }
+}
+
+#[test]
+fn every_link_of_a_listing_leads_to_its_file_and_names_stay_text() {
+    let site = Site::new("poll", "");
+    let names =
+        ["100%25 #1?.txt", "<b>&\"x\"", "a\r\nb", "javascript:x", "Zebra", "файл", "日本語"];
+    for name in names {
+        site.root.file(&format!("<i>\r\nx/{name}"), name);
+    }
+    let folder = site.get("/%3Ci%3E%0D%0Ax").field("Location").unwrap().to_owned();
+    assert_eq!(folder, "/%3Ci%3E%0D%0Ax/");
+    let page = site.get(&folder).text();
+    let links = page.split("href=\"").skip(2).map(|rest| rest.split_once('"').unwrap().0);
+    let contents: Vec<_> = links.map(|link| site.get(&format!("{folder}{link}")).text()).collect();
+    assert_eq!(contents, names);
+    assert!(page.contains(">&lt;b&gt;&amp;&quot;x&quot;<") && page.contains(">日本語<"));
+    assert!(!page.contains("<b>") && !page.contains("<i>") && !page.contains("\"javascript:"));
+}
+
+#[test]
+fn a_long_listing_is_whole() {
+    let site = Site::new("poll", "");
+    (0..2000).for_each(|number| drop(site.root.file(&format!("many/{number:040}"), "")));
+    assert_eq!(site.get("/many/").text().matches("<li>").count(), 1 + 2000);
+}
+
+#[test]
+fn each_request_is_one_line_of_the_log_unless_quiet() {
+    for (options, count) in [("", 4), ("--quiet", 0)] {
+        let mut site =
+            Site::with_scripts("poll", options, &[("hi", "printf 'Status: 201\\n\\nhi'")]);
+        site.get("/hello.txt");
+        site.server.connect().exchange(request("HEAD", "/\"%0a", "").as_bytes());
+        ask(&site.server, "GET /\x1b[2J\r\n\r\n");
+        site.get("/cgi-bin/hi");
+        site.server.stop();
+        let output = site.server.output();
+        let lines = output.lines().filter_map(|line| line.strip_prefix("127.0.0.1 - - ["));
+        let lines: Vec<_> = lines.map(|line| line.split_once(" +0000] ").unwrap().1).collect();
+        let expected = [
+            r#""GET /hello.txt HTTP/1.1" 200 6"#,
+            r#""HEAD /\"%0a HTTP/1.1" 404 0"#,
+            r#""GET /\x1b[2J" 400 31"#,
+            r#""GET /cgi-bin/hi HTTP/1.1" 201 2"#,
+        ];
+        assert_eq!(lines, expected[..count]);
+    }
+}
