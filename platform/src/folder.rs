@@ -28,6 +28,12 @@ pub fn open_unfollowed(folder: Option<&File>, path: &CStr) -> Result<File> {
     File::open_at(folder, path, HARMLESSLY | os::folder::O_NOFOLLOW)
 }
 
+/// Like [`open_unfollowed`], but no name in all of `path` may be a link. Linux has this from 5.6
+/// on, and a sandbox may refuse it.
+pub fn open_linkless(path: &CStr) -> Result<File> {
+    os::folder::open_linkless(path)
+}
+
 /// The absolute path, free of links and of `..`, of what `path` leads to.
 pub fn real_path(path: &CStr) -> Result<Vec<u8>> {
     let mut real = [0; os::folder::PATH_MAX];

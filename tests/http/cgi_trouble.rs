@@ -24,7 +24,9 @@ fn assert_all_gone(site: &Site, sleeper: u32) {
 }
 
 fn a_script_is_ended_at_its_time_limit(model: &str) {
-    let stuck = format!("trap '' TERM; {STUCK}");
+    // Ignoring SIGTERM makes it take longer, so that is tried on one model of each kind.
+    let trap = if ["threads", "poll"].contains(&model) { "trap '' TERM" } else { "" };
+    let stuck = format!("{trap}\n{STUCK}");
     let site = Site::with_scripts(model, "--cgi-timeout 200ms", &[("stuck", &stuck)]);
     assert_eq!(site.get("/cgi-bin/stuck").status, 504);
     site.server.wait_for("/cgi-bin/stuck: The script passed its time limit");

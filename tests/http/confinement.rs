@@ -78,6 +78,17 @@ fn no_link_or_spelling_reveals_a_secret() {
     }
 }
 
+/// A site without scripts is searched in another way.
+#[test]
+fn secrets_stay_hidden_without_cgi_bin_too() {
+    let site = start();
+    fs::remove_dir_all(site.root.0.join("site/cgi-bin")).unwrap();
+    for target in ["/up/outside", "/twin/file", "/.git/config", "/git/config", "/sub/top/env"] {
+        assert_eq!(site.get(target).status, 404, "{target}");
+    }
+    assert_eq!(["/sub/open.txt", "/folder/open.txt"].map(|it| site.get(it).text()), ["open"; 2]);
+}
+
 /// This is also how a file system that ignores case looks: one folder with two names.
 #[test]
 fn cgi_bin_may_be_a_link_and_is_closed_under_its_other_name() {

@@ -7,13 +7,22 @@ use core::mem::offset_of;
 use super::abi;
 pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use crate::file::{File, WORKING_DIRECTORY};
-use crate::{Fd, Result};
+use crate::folder::HARMLESSLY;
+use crate::{Fd, OwnedFd, Result};
 
 pub(crate) const PATH_MAX: usize = abi::PATH_MAX as usize;
 
 pub(crate) const LENGTH_AT: usize = offset_of!(abi::linux_dirent64, d_reclen);
 pub(crate) const TYPE_AT: usize = offset_of!(abi::linux_dirent64, d_type);
 pub(crate) const NAME_AT: usize = offset_of!(abi::linux_dirent64, d_name);
+
+pub(crate) fn open_linkless(path: &CStr) -> Result<File> {
+    let (flags, resolve) = ((HARMLESSLY | abi::O_CLOEXEC).into(), abi::RESOLVE_NO_SYMLINKS.into());
+    let how = abi::open_how { flags, mode: 0, resolve };
+    // SAFETY: the kernel reads `path` up to its NUL, and one `struct open_how`.
+    unsafe { syscall!(openat2, WORKING_DIRECTORY, path, &how, size_of_val(&how)) }
+        .map(|fd| File(OwnedFd::adopt(fd)))
+}
 
 pub(crate) fn read_entries(folder: Fd, buffer: &mut [u8]) -> Result<usize> {
     let length = buffer.len();

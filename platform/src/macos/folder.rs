@@ -7,7 +7,8 @@ use crate::folder::HARMLESSLY;
 use crate::{Fd, Result};
 
 constants! { u32:
-    O_NONBLOCK = 4, O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
+    O_NONBLOCK = 4, O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
+    F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
 }
 constants! { usize: PATH_MAX = 1024 }
 
@@ -22,6 +23,10 @@ const _: () = {
     assert!(TYPE_AT == offset_of!(libc::dirent, d_type));
     assert!(NAME_AT == offset_of!(libc::dirent, d_name));
 };
+
+pub(crate) fn open_linkless(path: &CStr) -> Result<File> {
+    File::open_at(WORKING_DIRECTORY, path, HARMLESSLY | O_NOFOLLOW_ANY)
+}
 
 pub(crate) fn read_entries(folder: Fd, buffer: &mut [u8]) -> Result<usize> {
     let (length, mut position) = (buffer.len(), 0u64);

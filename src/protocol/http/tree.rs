@@ -47,6 +47,9 @@ enum Stop {
 impl Tree {
     /// `names` are as in a [`Path`](super::target::Path).
     pub fn find<'a>(&self, names: &'a [u8]) -> Result<Found<'a>> {
+        if let Some(file) = self.shortcut(names) {
+            return Ok(Found { metadata: file.metadata()?, file, rest: &[] });
+        }
         let mut path = Cow::from(names);
         for _ in 0..=MOST_LINKS {
             match self.descend(&path)? {
@@ -62,6 +65,16 @@ impl Tree {
             }
         }
         Err(MISSING)
+    }
+
+    /// Going down costs three calls for each folder. Where there is no fence to look out for and no
+    /// link on the way, the kernel can do it in one.
+    fn shortcut(&self, names: &[u8]) -> Option<File> {
+        let mut each = names.split(|&byte| byte == b'/').skip(1);
+        if each.clone().count() < 2 || each.any(is_hidden) || identity(&self.fence).is_some() {
+            return None;
+        }
+        folder::open_linkless(&c_string(&[&self.top, names]).ok()?).ok()
     }
 
     fn descend(&self, path: &[u8]) -> Result<Stop> {
