@@ -116,7 +116,7 @@ fn a_scripts_header_decides_the_response() {
     };
     let teapot = say("status: 418 Short and stout\r\nX-A: b\nConnection: keep-alive\n\r\ntea");
     assert!(teapot.head.starts_with("HTTP/1.1 418 Short and stout\r\n") && teapot.body == b"tea");
-    assert!(teapot.head.ends_with("Connection: close\r\nX-A: b\r\n\r\n"), "{teapot:?}");
+    assert!(teapot.head.contains("Connection: close\r\nX-A: b\r\nTransfer"), "{teapot:?}");
     assert_eq!(say("Content-Type: a/b\nContent-Length: 2\n\nabcd").text(), "ab");
     assert_eq!(say("Status: 204\n\nunwanted").body, b"");
     let moved = say("Location: http://localhost/\n\n");
@@ -130,15 +130,18 @@ fn a_scripts_header_decides_the_response() {
 }
 
 #[test]
-fn head_gets_no_body_and_a_script_that_cannot_run_is_explained() {
-    let site = Site::with_scripts(
-        "poll",
-        "--quiet",
-        &[("hi", &format!("{HEADER}; echo hi")), ("crlf", "")],
-    );
+fn head_and_http_1_0_get_what_they_can_take() {
+    let site = Site::with_scripts("poll", "--quiet", &[("hi", &format!("{HEADER}; echo hi"))]);
     let client = site.server.connect();
     client.send(request("HEAD", "/cgi-bin/hi", ""));
     assert_eq!(Response::read(&client).text(), "");
+    let old = site.server.connect().exchange(b"GET /cgi-bin/hi HTTP/1.0\r\n\r\n");
+    assert!(old.ends_with(b"text/plain\r\n\r\nhi\n"), "HTTP/1.0 has no chunks");
+}
+
+#[test]
+fn a_script_that_cannot_run_is_explained() {
+    let site = Site::with_scripts("poll", "--quiet", &[("crlf", "")]);
     site.root.file("cgi-bin/notes.txt", "not executable");
     site.root.file("cgi-bin/crlf", "#!/bin/sh\r\n");
     let statuses =

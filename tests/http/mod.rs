@@ -9,7 +9,7 @@ mod files;
 mod requests;
 
 use std::fs;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
@@ -106,6 +106,9 @@ impl Response {
                 response.body = vec![0; length.parse().unwrap()];
                 client.read_exact(&mut response.body).unwrap();
             }
+            None if response.field("Transfer-Encoding") == Some("chunked") => {
+                response.body = join_chunks(&client.read_rest())
+            }
             None if response.field("Connection") == Some("close") => {
                 response.body = client.read_rest()
             }
@@ -125,4 +128,18 @@ impl Response {
         assert_eq!(self.status, 200, "{text}");
         text
     }
+}
+
+/// The chunks must be all of `rest`, the empty last one included.
+fn join_chunks(mut rest: &[u8]) -> Vec<u8> {
+    let mut body = Vec::new();
+    while rest != b"0\r\n\r\n" {
+        let mut line = String::new();
+        rest.read_line(&mut line).unwrap();
+        let size = usize::from_str_radix(line.strip_suffix("\r\n").unwrap(), 16).unwrap();
+        assert_ne!(size, 0);
+        body.extend(&rest[..size]);
+        rest = rest[size..].strip_prefix(b"\r\n").unwrap();
+    }
+    body
 }

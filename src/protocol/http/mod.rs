@@ -70,6 +70,8 @@ impl Http {
                 let persists = request.asks_to_persist && request.body == Body::Absent;
                 self.reply.begin(request.method, persists.then_some(request.version));
                 if self.site.answer(&request, &mut self.reply).is_some() {
+                    // The job reads the head again, so it is counted but not consumed.
+                    input.client.tally.add(Count::Bytes, request.length as u64);
                     return (0, Then::HandOff(cgi::job(self.copy())));
                 }
                 let is_all_read =

@@ -1,7 +1,7 @@
 //! A request's head. `httparse` takes it apart; here are the limits, and the rules on framing.
 //!
-//! A verdict never depends on how the input was split, and a limit is enforced as soon as it is
-//! passed. Where the end of a request is in any doubt, it is refused.
+//! A limit is enforced as soon as it is passed. Where the end of a request is in any doubt, the
+//! request is refused.
 
 use core::mem::MaybeUninit;
 

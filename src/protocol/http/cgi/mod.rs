@@ -13,6 +13,7 @@ mod wire;
 
 use alloc::boxed::Box;
 use alloc::ffi::CString;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::CStr;
@@ -27,7 +28,7 @@ use self::child::Child;
 use self::head::Head;
 use self::wire::Wire;
 use super::Http;
-use super::request::{self, Body, Method, Request};
+use super::request::{self, Body, Method, Request, Version};
 use super::site::Script;
 use super::status::{Refusal, Result, Status};
 use super::tree::c_string;
@@ -141,7 +142,7 @@ impl Exchange<'_> {
             self.complain(script, format_args!("cannot start it: {error}{hint}"));
             Status::INTERNAL_ERROR.because("The script cannot be started; the log says why.")
         })?;
-        let relayed = self.relay(&mut child);
+        let relayed = self.relay(&mut child, request.version);
         match relayed {
             Err(refusal) if refusal != wire::GONE => self.complain(script, refusal.why),
             _ => {}
@@ -149,7 +150,7 @@ impl Exchange<'_> {
         relayed
     }
 
-    fn relay(&mut self, child: &mut Child<'_>) -> Result<Option<String>> {
+    fn relay(&mut self, child: &mut Child<'_>, version: Version) -> Result<Option<String>> {
         let mut output = Vec::new();
         let (head, length) = loop {
             let has_more = child.read(&mut output, &mut self.wire)?;
@@ -164,11 +165,15 @@ impl Exchange<'_> {
             Head::LocalRedirect(target) => Some(target),
             Head::Response { code, reason, fields, length } => {
                 let reply = &mut self.http.reply;
-                reply.clear();
-                reply.status(Status(code, &reason)).push(fields).end_head();
                 let length = if reply.wants_body() { length } else { Some(0) };
-                self.send_reply()?;
-                self.relay_body(child, &mut output, length)?;
+                let is_chunked = length.is_none() && version == Version::Http11;
+                reply.clear();
+                reply.status(Status(code, &reason)).push(fields);
+                if is_chunked {
+                    reply.field("Transfer-Encoding", "chunked");
+                }
+                reply.end_head();
+                self.relay_body(child, &mut output, length, is_chunked)?;
                 self.wire.end_response();
                 None
             }
@@ -178,21 +183,28 @@ impl Exchange<'_> {
         Ok(redirect)
     }
 
-    /// Passes on `output` and what follows it, up to `length` if that is known.
+    /// Sends the head, `output` and what follows it, up to `length` if that is known.
     fn relay_body(
         &mut self,
         child: &mut Child<'_>,
         output: &mut Vec<u8>,
         length: Option<u64>,
+        is_chunked: bool,
     ) -> Result<()> {
         loop {
-            let sent = &mut self.http.reply.body_bytes;
-            let count = (output.len() as u64).min(length.unwrap_or(u64::MAX) - *sent);
-            self.wire.send(&output[..count as usize])?;
-            *sent += count;
+            let reply = &mut self.http.reply;
+            let count = (output.len() as u64).min(length.unwrap_or(u64::MAX) - reply.body_bytes);
+            let piece = &output[..count as usize];
+            match is_chunked && count > 0 {
+                true => reply.push(format!("{count:x}\r\n")).push(piece).push("\r\n"),
+                false => reply.push(piece),
+            };
+            reply.body_bytes += count;
+            let is_whole = Some(reply.body_bytes) == length;
+            self.send_reply()?;
             output.clear();
-            if Some(*sent) == length || !child.read(output, &mut self.wire)? {
-                return Ok(());
+            if is_whole || !child.read(output, &mut self.wire)? {
+                return self.wire.send(if is_chunked { b"0\r\n\r\n" } else { b"" });
             }
         }
     }
@@ -200,6 +212,7 @@ impl Exchange<'_> {
     fn send_reply(&mut self) -> Result<()> {
         self.has_responded = true;
         self.wire.send(&self.http.reply.bytes)?;
+        self.http.reply.clear();
         self.http.reply.file.take().map_or(Ok(()), |part| self.wire.send_file(part))
     }
 

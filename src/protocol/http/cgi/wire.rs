@@ -17,7 +17,7 @@ use crate::protocol::http::status::{Refusal, Result, Status};
 
 /// What a pipe holds on both systems.
 pub const PIECE_BYTES: usize = 64 * 1024;
-/// How long a client has to close its side after we have closed ours.
+/// How long a silent client has to close its side after we have closed ours.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// The client has left, or we are leaving.
@@ -228,7 +228,7 @@ impl<'a> Wire<'a> {
         }
     }
 
-    /// A response that broke off ends with a reset, or the client would take it for the whole.
+    /// A response that broke off ends with a reset, or HTTP/1.0 would take it for the whole.
     /// Any other must not, so input is discarded until the client closes.
     pub fn close(mut self, is_whole: bool) {
         if !is_whole && !self.has_response_ended {
@@ -236,7 +236,12 @@ impl<'a> Wire<'a> {
             return;
         }
         self.end_response();
-        self.deadline = Instant::now() + LINGER;
-        while self.discard() == Ok(true) {}
+        let latest = Instant::now() + self.time_limit.max(LINGER);
+        loop {
+            self.deadline = latest.min(Instant::now() + LINGER);
+            if self.discard() != Ok(true) {
+                return;
+            }
+        }
     }
 }
