@@ -35,9 +35,10 @@ Dotfiles, and links that lead out of ROOT, are neither listed nor served.
 
 Limits: a request line of 16 KiB, a header of 64 KiB and 128 fields, a body of 32 MiB, and 64
 scripts at once. A request's header must be whole within the idle timeout, 30s unless given.
+A browser keeps several connections open, so under --model iterative give it --idle-timeout 1s.
 
 Options:
-  --cgi-timeout T     the time for a body to arrive, and then for its script to end; 0 is none [30s]";
+  --cgi-timeout T     the time for a body to come, and then for its script; 0 is no limit [30s]";
 
 const EXAMPLE: &str = "
 Example:

@@ -57,8 +57,9 @@ fn a_script_gets_the_usual_variables_and_no_others_from_a_client() {
     let mut command = rawloop("http 0");
     command.arg(&root.0).env("PRIVATE", "1").env("HTTP_PROXY", "1");
     let server = Server::start(command);
-    let fields = "Proxy: 1\r\npROXY: 2\r\nX_Two: 0\r\nX-Two: 1\r\nx-two: $(2)\r\nAuthorization: 1\r\n\
-                  Cookie: a=1\r\nCookie: b=2\r\nContent-Type: a/b\r\nContent-Length: 2\r\n";
+    let fields = "Proxy: 1\r\npROXY: 2\r\nX_Two: 0\r\nX-Two: 1\r\nx-two: $(2)\r\n\
+                  Authorization: 1\r\nCookie: a=1\r\nCookie: b=2\r\n\
+                  Content-Type: a/b\r\nContent-Length: 2\r\n";
     let text =
         ask(&server, request("POST", "/cgi-bin/sub/env/a%20b/.c/?x=%20&y", fields) + "hi").text();
     let expected = [
@@ -88,7 +89,9 @@ fn a_script_gets_the_usual_variables_and_no_others_from_a_client() {
 fn a_script_starts_clean(model: &str) {
     // A shell cannot undo a signal that it was started with ignored or blocked.
     let commands = "for fd in 0 1 2 3 4 5 6 7 8 9; do (: <&$fd) 2>/dev/null && printf $fd; done
-        for signal in PIPE TERM ALRM; do sh -c \"kill -$signal \\$\\$; echo $signal\"; done 2>/dev/null
+        for signal in PIPE TERM ALRM; do
+            sh -c \"kill -$signal \\$\\$; echo $signal\"
+        done 2>/dev/null
         echo \" $(ulimit -n)\"";
     let root = Scratch::new();
     script(&root, "cgi-bin/look", &format!("{HEADER}\n{commands}"));
