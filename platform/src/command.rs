@@ -11,8 +11,8 @@ use core::ffi::CStr;
 
 use crate::children::{self, Side};
 use crate::kernel::Argument;
-use crate::limits::Limit;
-use crate::os::{self, abi};
+use crate::limits::DescriptorLimit;
+use crate::os;
 use crate::process::{self, ExitCode, Pid};
 use crate::signal::{self, Signal};
 use crate::{Errno, Fd, Mode, Result, fd};
@@ -32,30 +32,6 @@ pub struct Command<'a> {
     /// Whether it leads a new process group. Ctrl-C then misses it, and one signal reaches it
     /// together with everything that it starts.
     pub own_group: bool,
-}
-
-/// A limit on descriptors, which a program inherits too. One that uses `select`, or closes every
-/// possible descriptor, does badly under the limit that a server has raised for itself.
-#[derive(Clone, Copy)]
-pub struct DescriptorLimit {
-    soft: u64,
-    hard: u64,
-}
-
-impl DescriptorLimit {
-    /// This process's, as it is now.
-    pub fn in_force() -> Result<Self> {
-        let mut limit = Limit::default();
-        // SAFETY: the kernel writes one `struct rlimit`.
-        unsafe { syscall!(getrlimit, abi::RLIMIT_NOFILE, &mut limit) }?;
-        Ok(Self { soft: limit.soft, hard: limit.hard })
-    }
-
-    fn impose(self) -> Result<()> {
-        let limit = Limit { soft: self.soft, hard: self.hard };
-        // SAFETY: the kernel reads one `struct rlimit`.
-        unsafe { syscall!(setrlimit, abi::RLIMIT_NOFILE, &limit) }.map(drop)
-    }
 }
 
 impl Command<'_> {

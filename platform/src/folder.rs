@@ -16,7 +16,7 @@ pub struct Entry {
 }
 
 /// Opening a FIFO would wait for a writer, and opening a terminal could make it ours.
-pub(crate) const HARMLESSLY: u32 = abi::O_RDONLY | os::folder::O_NONBLOCK | os::folder::O_NOCTTY;
+pub(crate) const HARMLESSLY: u32 = abi::O_RDONLY | abi::O_NONBLOCK | os::folder::O_NOCTTY;
 
 /// Opens whatever `path` names, starting from `folder` or else the working directory. It never
 /// waits, and fails with `ELOOP` if the last name in `path` is a symbolic link.
@@ -36,10 +36,18 @@ pub fn open_linkless(path: &CStr) -> Result<File> {
 
 /// The absolute path, free of links and of `..`, of what `path` leads to.
 pub fn real_path(path: &CStr) -> Result<Vec<u8>> {
-    let mut real = [0; os::folder::PATH_MAX];
-    os::folder::real_path(path, &mut real)?;
-    let real = CStr::from_bytes_until_nul(&real).or(Err(Errno::ENAMETOOLONG))?;
-    Ok(real.to_bytes().into())
+    path_from(|real| os::folder::real_path(path, real))
+}
+
+/// The absolute path of the folder that relative paths start from.
+pub fn working_directory() -> Result<Vec<u8>> {
+    path_from(os::folder::working_directory)
+}
+
+fn path_from(call: impl FnOnce(&mut [u8; os::folder::PATH_MAX]) -> Result<()>) -> Result<Vec<u8>> {
+    let mut path = [0; os::folder::PATH_MAX];
+    call(&mut path)?;
+    Ok(CStr::from_bytes_until_nul(&path).or(Err(Errno::ENAMETOOLONG))?.to_bytes().into())
 }
 
 /// Everything in a folder that has just been opened, `.` and `..` included, in no order.

@@ -48,10 +48,7 @@ pub fn family_footprint(parent: Pid) -> Result<Footprint> {
 
 /// A number of processes that this user cannot exceed. Those already running count against it.
 pub fn process_limit() -> Result<u64> {
-    let mut limit = Limit::default();
-    // SAFETY: the kernel writes one `struct rlimit`.
-    unsafe { syscall!(getrlimit, os::RLIMIT_NPROC, &mut limit) }?;
-    Ok(limit.soft.min(os::pid_count()))
+    Ok(Limit::on(os::RLIMIT_NPROC)?.soft.min(os::pid_count()))
 }
 
 /// The absolute path of the program that is running.

@@ -83,7 +83,7 @@ fn absolute(root: &[u8]) -> rawloop_platform::Result<Vec<u8>> {
     if Metadata::of(&CString::new(root).or(Err(Errno::EINVAL))?)?.kind() != Kind::Directory {
         return Err(Errno::ENOTDIR);
     }
-    let start = if root.starts_with(b"/") { Vec::new() } else { folder::real_path(c".")? };
+    let start = if root.starts_with(b"/") { Vec::new() } else { folder::working_directory()? };
     let names = [&start, root].into_iter().flat_map(|path| path.split(|&byte| byte == b'/'));
     let names = names.filter(|name| !matches!(*name, b"" | b"."));
     let path: Vec<u8> = names.flat_map(|name| [b"/", name].concat()).collect();

@@ -4,12 +4,12 @@ use std::process::Stdio;
 
 use super::{assert_no_score, number, rows, rows_of};
 use crate::support::{
-    Strace, eventually, family_of, has_many_descriptors, is_native_linux, rawloop, rawloop_after,
+    Strace, eventually, family_of, is_native_linux, many_descriptors, rawloop, rawloop_after,
 };
 
 #[test]
 fn select_fits_a_thousand_clients_and_says_why_not_more() {
-    if has_many_descriptors() {
+    if let Some(_turn) = many_descriptors() {
         let options = "bench --json --models select,poll --clients 1000,1100 --active 2 --lines 2";
         // As a Mac's shell starts.
         let rows = rows_of(rawloop_after("ulimit -Sn 256", options), 0);

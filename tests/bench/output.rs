@@ -8,7 +8,7 @@ use nix::pty::{Winsize, openpty};
 use serde_json::Value;
 
 use super::{bench, number, rows};
-use crate::support::{Scratch, has_many_descriptors, has_uring, is_for_macos, rawloop, run};
+use crate::support::{Scratch, has_uring, is_for_macos, many_descriptors, rawloop, run};
 
 #[test]
 fn json_has_a_row_for_every_model_here_under_its_real_name() {
@@ -122,7 +122,7 @@ fn a_report_that_cannot_be_written_is_refused_before_any_load() {
 
 #[test]
 fn a_report_with_no_load_is_a_tour() {
-    if has_many_descriptors() {
+    if let Some(_turn) = many_descriptors() {
         let scratch = Scratch::new();
         let path = scratch.0.join("tour.html");
         // select stops at its limit, which keeps this short. A system may lack the ports to try.

@@ -38,16 +38,17 @@ fn a_script_is_ended_at_its_time_limit(model: &str) {
 
 #[test]
 fn a_response_that_is_cut_off_does_not_look_whole() {
-    let site = Site::with_scripts(
-        "poll",
-        "--cgi-timeout 1s",
-        &[("flood", &format!("{HEADER}; exec yes"))],
-    );
-    let mut client = site.server.connect();
-    client.send(request("GET", "/cgi-bin/flood", ""));
-    site.server.wait_for("/cgi-bin/flood: The script passed its time limit");
-    let ending = copy(&mut client, &mut sink()).map_err(|error| error.kind());
-    assert_eq!(ending, Err(ErrorKind::ConnectionReset));
+    let cases =
+        [("exec yes", "1s", "passed its time limit"), ("echo half; kill -9 $$", "0", "was killed")];
+    for (commands, time_limit, cause) in cases {
+        let scripts = [("cut", &*format!("{HEADER}; {commands}"))];
+        let site = Site::with_scripts("poll", &format!("--cgi-timeout {time_limit}"), &scripts);
+        let mut client = site.server.connect();
+        client.send(request("GET", "/cgi-bin/cut", ""));
+        site.server.wait_for(&format!("/cgi-bin/cut: The script {cause}"));
+        let ending = copy(&mut client, &mut sink()).map_err(|error| error.kind());
+        assert_eq!(ending, Err(ErrorKind::ConnectionReset));
+    }
 }
 
 #[test]

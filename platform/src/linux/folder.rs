@@ -5,7 +5,7 @@ use core::ffi::CStr;
 use core::mem::offset_of;
 
 use super::abi;
-pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
+pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW};
 use crate::file::{File, WORKING_DIRECTORY};
 use crate::folder::HARMLESSLY;
 use crate::{Fd, OwnedFd, Result};
@@ -37,4 +37,9 @@ pub(crate) fn real_path(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
     let link = format!("/proc/self/fd/{}\0", file.fd());
     // SAFETY: the kernel reads `link` up to its NUL, and writes at most `PATH_MAX` bytes of `real`.
     unsafe { syscall!(readlinkat, WORKING_DIRECTORY, link.as_str(), real, PATH_MAX) }.map(drop)
+}
+
+pub(crate) fn working_directory(path: &mut [u8; PATH_MAX]) -> Result<()> {
+    // SAFETY: the kernel writes at most `PATH_MAX` bytes of `path`.
+    unsafe { syscall!(getcwd, path, PATH_MAX) }.map(drop)
 }

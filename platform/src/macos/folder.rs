@@ -7,7 +7,7 @@ use crate::folder::HARMLESSLY;
 use crate::{Fd, Result};
 
 constants! { u32:
-    O_NONBLOCK = 4, O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
+    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
     F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
 }
 constants! { usize: PATH_MAX = 1024 }
@@ -39,4 +39,9 @@ pub(crate) fn real_path(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
     let file = File::open_at(WORKING_DIRECTORY, path, HARMLESSLY)?;
     // SAFETY: the kernel writes at most `PATH_MAX` bytes of `real`.
     unsafe { syscall!(fcntl, file.fd(), F_GETPATH, real) }.map(drop)
+}
+
+/// There is no `getcwd`.
+pub(crate) fn working_directory(path: &mut [u8; PATH_MAX]) -> Result<()> {
+    real_path(c".", path)
 }

@@ -39,7 +39,7 @@ pub(super) fn question(call: &Call) -> impl Display {
             "close" | "accept" | "getsockname" | "getpeername" | "fstat" | "fstat64"
             | "getdents64" | "getdirentries64" | "exit" | "exit_group" => write!(out, "{fd}"),
             "listen" | "dup2" | "dup3" | "setpgid" | "munmap" => call.numbers(2).fmt(out),
-            "openat" => write!(
+            "openat" | "openat2" | "readlinkat" | "newfstatat" | "fstatat" | "fstatat64" => write!(
                 out,
                 "{}, {}",
                 named(call.bits(0), &[(abi::AT_FDCWD as u32, "AT_FDCWD")]),

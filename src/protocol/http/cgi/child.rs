@@ -9,9 +9,10 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::time::Duration;
 
-use rawloop_platform::command::{Command, DescriptorLimit};
+use rawloop_platform::command::Command;
+use rawloop_platform::limits::DescriptorLimit;
 use rawloop_platform::poll::{Interest, PollFd};
-use rawloop_platform::process::Pid;
+use rawloop_platform::process::{Ending, Pid};
 use rawloop_platform::signal::Signal;
 use rawloop_platform::time::{self, Instant};
 use rawloop_platform::{Errno, Fd, Mode, OwnedFd, children, pipe};
@@ -21,6 +22,8 @@ use crate::protocol::http::status::Result;
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
+/// Between a process closing its descriptors and its end.
+const DYING: Duration = Duration::from_millis(200);
 const FIRST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 
@@ -28,6 +31,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(50);
 pub struct Child<'a> {
     /// Until it has been reaped.
     pid: Option<Pid>,
+    was_killed: bool,
     /// Until all of the body has been written, or the script has closed its end.
     stdin: Option<OwnedFd>,
     unwritten: &'a [u8],
@@ -59,7 +63,7 @@ impl<'a> Child<'a> {
             own_group: true,
         };
         let pid = Some(command.spawn_under(limit)?);
-        Ok(Self { pid, stdin: Some(stdin), unwritten: body, stdout })
+        Ok(Self { pid, was_killed: false, stdin: Some(stdin), unwritten: body, stdout })
     }
 
     /// Waits for more output and adds it to `output`. False at its end.
@@ -92,6 +96,13 @@ impl<'a> Child<'a> {
         self.stdin.take_if(|_| self.unwritten.is_empty());
     }
 
+    /// Whether its output ended because it died. A dying process closes its pipes just before it can
+    /// be reaped, so one that is still running a moment later has closed its output by choice.
+    pub fn has_crashed(&mut self) -> bool {
+        self.reap_within(DYING);
+        self.was_killed
+    }
+
     /// Discards the rest of its output, and waits for it to exit.
     pub fn finish(&mut self, wire: &mut Wire<'_>) -> Result<()> {
         while self.read(&mut Vec::new(), wire)? {}
@@ -103,10 +114,19 @@ impl<'a> Child<'a> {
         Ok(())
     }
 
+    fn reap_within(&mut self, time: Duration) {
+        let (deadline, mut nap) = (Instant::now() + time, FIRST_NAP);
+        while !self.reap(&mut nap) && Instant::now() < deadline {}
+    }
+
     /// Reaps it, or else sleeps a little longer than last time. `wait4` has no timeout, and on a
     /// thread no signal would interrupt it.
     fn reap(&mut self, nap: &mut Duration) -> bool {
-        self.pid.take_if(|pid| children::try_wait(*pid) != Ok(None));
+        self.pid.take_if(|pid| {
+            let ending = children::try_wait(*pid);
+            self.was_killed = matches!(ending, Ok(Some(Ending::Killed(_))));
+            ending != Ok(None)
+        });
         if self.pid.is_some() {
             let _ = time::sleep(*nap);
             *nap = LONGEST_NAP.min(*nap * 2);
@@ -119,8 +139,7 @@ impl Drop for Child<'_> {
     fn drop(&mut self) {
         let Some(pid) = self.pid else { return };
         let _ = pid.signal_group(Signal::SIGTERM);
-        let (deadline, mut nap) = (Instant::now() + GRACE, FIRST_NAP);
-        while !self.reap(&mut nap) && Instant::now() < deadline {}
+        self.reap_within(GRACE);
         // A group's number stays taken while it has members, even if its leader has been reaped.
         let _ = pid.signal_group(Signal::SIGKILL);
         if self.pid.is_some() {

@@ -21,7 +21,7 @@ use core::fmt::{Display, Write};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
-use rawloop_platform::command::DescriptorLimit;
+use rawloop_platform::limits::DescriptorLimit;
 use rawloop_platform::{Errno, memory};
 
 use self::child::Child;
@@ -37,6 +37,8 @@ use crate::protocol::Job;
 
 const MOST_SCRIPTS: u64 = 64;
 const MOST_REDIRECTS: usize = 10;
+const CRASHED: Refusal =
+    Status::INTERNAL_ERROR.because("The script was killed before it finished.");
 
 /// What all the scripts of a server share.
 pub struct Gateway {
@@ -204,6 +206,9 @@ impl Exchange<'_> {
             self.send_reply()?;
             output.clear();
             if is_whole || !child.read(output, &mut self.wire)? {
+                if !is_whole && child.has_crashed() {
+                    return Err(CRASHED);
+                }
                 return self.wire.send(if is_chunked { b"0\r\n\r\n" } else { b"" });
             }
         }
