@@ -37,6 +37,7 @@ pub use os::kqueue;
 pub use os::{epoll, uring};
 
 mod address;
+pub mod callback;
 pub mod children;
 pub mod command;
 mod errno;
