@@ -86,7 +86,7 @@ impl Signal {
     /// A handler must be async-signal-safe, as the top of this file describes.
     pub(crate) unsafe fn set_action(self, action: Action) -> Result<()> {
         // SAFETY: the caller vouches for the handler.
-        unsafe { os::signal::set_action(self, action) }
+        unsafe { os::signal::set_action(self, action) }.map(drop)
     }
 
     /// Has the kernel discard this signal.

@@ -3,16 +3,18 @@
 //! The kernel saves the interrupted registers on the stack and enters the handler directly, with
 //! the *restorer* as its return address. The restorer's one job is to call `rt_sigreturn`.
 
+pub(crate) use super::abi::SA_RESTART;
 use super::{abi, cpu};
 use crate::Result;
 use crate::signal::{Action, Signal};
 
 /// The kernel's `struct sigaction`, which is not laid out as libc's is.
+#[derive(Default)]
 #[repr(C)]
 pub(crate) struct Sigaction {
     pub(crate) handler: usize,
     pub(crate) flags: u64,
-    restorer: extern "C" fn(),
+    restorer: Option<extern "C" fn()>,
     mask: u64,
 }
 
@@ -27,19 +29,31 @@ assert_layout!(
 
 const MASK_BYTES: usize = size_of::<u64>();
 
+/// An action that the kernel had.
+pub(crate) struct SavedAction(Sigaction);
+
+/// Gives the action that this one replaces.
+///
 /// # Safety
 ///
 /// A handler must be async-signal-safe.
-pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<()> {
+pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedAction> {
     let (handler, flags) = action.handler_and_flags();
     let action = Sigaction {
         handler,
         flags: (flags | abi::SA_RESTORER).into(),
-        restorer: cpu::return_from_handler,
+        restorer: Some(cpu::return_from_handler),
         mask: 0,
     };
-    // SAFETY: the kernel reads one `Sigaction`, and the caller vouches for its handler.
-    unsafe { syscall!(rt_sigaction, signal.0, &action, 0, MASK_BYTES) }.map(drop)
+    let mut earlier = Sigaction::default();
+    // SAFETY: the kernel reads one `Sigaction` and writes one. The caller vouches for the handler.
+    unsafe { syscall!(rt_sigaction, signal.0, &action, &mut earlier, MASK_BYTES) }?;
+    Ok(SavedAction(earlier))
+}
+
+pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {
+    // SAFETY: the kernel reads one `Sigaction`, and whoever first set it vouched for its handler.
+    unsafe { syscall!(rt_sigaction, signal.0, &saved.0, 0, MASK_BYTES) }.map(drop)
 }
 
 /// Signal `n` is bit `n - 1`. The mask is the calling thread's own.

@@ -6,7 +6,12 @@
 use super::abi;
 use crate::Result;
 use crate::process::{self, ExitCode};
-use crate::signal::{Action, Handler, Signal};
+use crate::signal::{Action, Signal};
+
+constants! { u32: SA_RESTART = 2 }
+
+/// What a handler set with `SA_SIGINFO` takes. Any other ignores the last two registers.
+type Handler = unsafe extern "C" fn(signal: u32, information: usize, context: usize);
 
 /// `struct __sigaction`: C's `struct sigaction`, with the trampoline that libSystem would add.
 #[repr(C)]
@@ -16,6 +21,20 @@ pub(crate) struct Sigaction {
     mask: u32,
     pub(crate) flags: u32,
 }
+
+/// C's `struct sigaction`: an action that the kernel had. It does not give the trampoline back.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct SavedAction {
+    handler: usize,
+    mask: u32,
+    flags: u32,
+}
+
+#[cfg(test)]
+assert_layout!(
+    SavedAction = libc::sigaction { handler: sa_sigaction, mask: sa_mask, flags: sa_flags }
+);
 
 /// The kind of context that the kernel saved: `UC_FLAVOR`.
 const CONTEXT_STYLE: u32 = 30;
@@ -27,23 +46,36 @@ unsafe extern "C" fn trampoline(
     handler: Handler,
     _style: u32,
     signal: u32,
-    _information: usize,
+    information: usize,
     context: usize,
     token: usize,
 ) -> ! {
-    handler(signal);
+    // SAFETY: these are the arguments that the kernel has for the handler.
+    unsafe { handler(signal, information, context) };
     // SAFETY: this is the context that the kernel saved, with the token that proves it.
     let _ = unsafe { syscall!(sigreturn, context, CONTEXT_STYLE, token) };
     process::exit(ExitCode::FAILURE)
 }
 
+/// Gives the action that this one replaces.
+///
 /// # Safety
 ///
 /// A handler must be async-signal-safe.
-pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<()> {
+pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedAction> {
     let (handler, flags) = action.handler_and_flags();
     let action = Sigaction { handler, trampoline, mask: 0, flags };
-    // SAFETY: the kernel reads one `Sigaction`, and the caller vouches for its handler.
+    let mut earlier = SavedAction::default();
+    // SAFETY: the kernel reads one action and writes one. The caller vouches for the handler.
+    unsafe { syscall!(sigaction, signal.0, &action, &mut earlier) }?;
+    Ok(earlier)
+}
+
+/// A handler that libSystem had set comes back with our trampoline, which does the same job.
+pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {
+    let SavedAction { handler, mask, flags } = *saved;
+    let action = Sigaction { handler, trampoline, mask, flags };
+    // SAFETY: the kernel reads one `Sigaction`, and whoever first set it vouched for its handler.
     unsafe { syscall!(sigaction, signal.0, &action) }.map(drop)
 }
 
