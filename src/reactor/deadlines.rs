@@ -1,0 +1,292 @@
+//! Deadlines in exact order: a heap, with a wheel in front of it.
+//!
+//! A heap of 100,000 costs a cache miss at most of its levels, and most timers are cancelled before
+//! their order matters. So a deadline is first only thrown into a bucket, chosen by the highest
+//! digit in which its *tick* differs from the *cursor*. When the earliest bucket comes due, the
+//! cursor moves into it and its entries are thrown again, each into a lower level. Those on the
+//! cursor's own tick are sorted, and any that comes later for that tick or before joins the heap.
+//! An entry moves at most once for each level, however many there are.
+//!
+//! Ticks only group: every entry keeps its nanoseconds. A cancelled timer's entry stays until it
+//! is come across or swept out, which is why most methods ask which keys are live.
+
+use alloc::collections::BinaryHeap;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::mem::take;
+
+use rawloop_platform::time::Instant;
+
+use super::slab::Key;
+
+/// A tick is about 16 µs.
+const TICK_BITS: u32 = 14;
+const DIGIT_BITS: u32 = 6;
+const BUCKETS: usize = 1 << DIGIT_BITS;
+/// A bucket of this size is cheap to search, and cheap to keep the memory of.
+const SMALL_BUCKET: usize = 64;
+
+/// Keys compare by age, so ties are in the order made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub deadline: Instant,
+    pub key: Key,
+}
+
+pub struct Deadlines {
+    origin: Instant,
+    /// The wheel has the ticks after this one; `sorted` and `heap` have the rest.
+    cursor: u64,
+    levels: Vec<Level>,
+    /// The latest first.
+    sorted: Vec<Entry>,
+    heap: BinaryHeap<Reverse<Entry>>,
+    len: usize,
+}
+
+struct Level {
+    /// A bit for each bucket that has entries.
+    occupied: u64,
+    buckets: [Bucket; BUCKETS],
+}
+
+struct Bucket {
+    entries: Vec<Entry>,
+    /// The earliest deadline among them, or [`never`].
+    earliest: Instant,
+}
+
+fn never(origin: Instant) -> Instant {
+    origin + core::time::Duration::MAX
+}
+
+impl Level {
+    fn retain(&mut self, digit: usize, is_live: impl Fn(Key) -> bool) -> usize {
+        let Bucket { entries, earliest } = &mut self.buckets[digit];
+        let before = entries.len();
+        entries.retain(|entry| is_live(entry.key));
+        *earliest = entries.iter().map(|entry| entry.deadline).min().unwrap_or(never(*earliest));
+        if entries.capacity() > SMALL_BUCKET.max(8 * entries.len()) {
+            entries.shrink_to_fit();
+        }
+        self.occupied &= !(u64::from(entries.is_empty()) << digit);
+        before - entries.len()
+    }
+}
+
+impl Deadlines {
+    pub fn new(origin: Instant) -> Self {
+        let (levels, sorted, heap) = Default::default();
+        Self { origin, cursor: 0, levels, sorted, heap, len: 0 }
+    }
+
+    /// The number of entries, live or not.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry) {
+        self.len += 1;
+        if !self.throw(entry) {
+            self.heap.push(Reverse(entry));
+        }
+    }
+
+    /// When to look again. It is before the first live deadline only if that of a cancelled timer
+    /// leads a large bucket, and the needless wake-up then costs less than the search would.
+    pub fn next(&mut self, is_live: impl Fn(Key) -> bool) -> Option<Instant> {
+        if let Some(entry) = self.first_near(&is_live) {
+            return Some(entry.deadline);
+        }
+        loop {
+            let (level, digit) = self.first_bucket()?;
+            let level = &mut self.levels[level];
+            if level.buckets[digit].entries.len() <= SMALL_BUCKET {
+                self.len -= level.retain(digit, &is_live);
+            }
+            if !level.buckets[digit].entries.is_empty() {
+                return Some(level.buckets[digit].earliest);
+            }
+        }
+    }
+
+    /// Takes the first live entry, if it is due by `now` and its key is older than `newest`.
+    #[inline]
+    pub fn pop(
+        &mut self,
+        now: Instant,
+        newest: Key,
+        is_live: impl Fn(Key) -> bool,
+    ) -> Option<Entry> {
+        loop {
+            match self.first_near(&is_live) {
+                Some(entry) if entry.deadline > now || entry.key >= newest => return None,
+                Some(entry) => {
+                    self.remove_near(entry);
+                    return Some(entry);
+                }
+                None => self.open_first_bucket(now, &is_live)?,
+            }
+        }
+    }
+
+    /// Drops every entry that is not live.
+    pub fn sweep(&mut self, is_live: impl Fn(Key) -> bool) {
+        self.sorted.retain(|entry| is_live(entry.key));
+        self.heap.retain(|Reverse(entry)| is_live(entry.key));
+        self.len = self.sorted.len() + self.heap.len();
+        for level in &mut self.levels {
+            let occupied = level.occupied;
+            for digit in (0..BUCKETS).filter(|digit| occupied >> digit & 1 == 1) {
+                level.retain(digit, &is_live);
+                self.len += level.buckets[digit].entries.len();
+            }
+        }
+    }
+
+    #[inline]
+    fn tick(&self, deadline: Instant) -> u64 {
+        (deadline - self.origin).as_nanos() as u64 >> TICK_BITS
+    }
+
+    /// Puts `entry` in its bucket. False if it is too near for the wheel.
+    #[inline]
+    fn throw(&mut self, entry: Entry) -> bool {
+        let tick = self.tick(entry.deadline);
+        if tick <= self.cursor {
+            return false;
+        }
+        let level = (tick ^ self.cursor).ilog2() / DIGIT_BITS;
+        let digit = (tick >> (level * DIGIT_BITS)) as usize % BUCKETS;
+        if level as usize >= self.levels.len() {
+            self.add_levels(level as usize + 1);
+        }
+        let level = &mut self.levels[level as usize];
+        level.occupied |= 1 << digit;
+        let bucket = &mut level.buckets[digit];
+        bucket.earliest = bucket.earliest.min(entry.deadline);
+        bucket.entries.push(entry);
+        true
+    }
+
+    #[cold]
+    fn add_levels(&mut self, count: usize) {
+        let empty = |_| Bucket { entries: Vec::new(), earliest: never(self.origin) };
+        self.levels
+            .resize_with(count, || Level { occupied: 0, buckets: core::array::from_fn(empty) });
+    }
+
+    /// The level and the digit.
+    fn first_bucket(&self) -> Option<(usize, usize)> {
+        let level = self.levels.iter().position(|level| level.occupied != 0)?;
+        Some((level, self.levels[level].occupied.trailing_zeros() as usize))
+    }
+
+    /// Spreads the first bucket over the levels below it. `None` if it is not due.
+    fn open_first_bucket(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<()> {
+        let (level, digit) = self.first_bucket()?;
+        let bucket = &mut self.levels[level].buckets[digit];
+        let earliest = Some(bucket.earliest).filter(|&earliest| earliest <= now)?;
+        let mut entries = take(&mut bucket.entries);
+        bucket.earliest = never(self.origin);
+        self.levels[level].occupied &= !(1 << digit);
+        self.cursor = self.tick(earliest);
+        for entry in entries.drain(..) {
+            // Asking also fetches the timer into the cache, many at a time, shortly before it fires.
+            if level <= 1 && !is_live(entry.key) {
+                self.len -= 1;
+            } else if !self.throw(entry) {
+                self.sorted.push(entry);
+            }
+        }
+        self.sorted.sort_unstable_by(|one, other| other.cmp(one));
+        if entries.capacity() <= SMALL_BUCKET {
+            self.levels[level].buckets[digit].entries = entries;
+        }
+        Some(())
+    }
+
+    /// The first live entry that is not in the wheel.
+    #[inline]
+    fn first_near(&mut self, is_live: impl Fn(Key) -> bool) -> Option<Entry> {
+        loop {
+            let first = match (self.sorted.last(), self.heap.peek()) {
+                (Some(&sorted), Some(&Reverse(heaped))) => sorted.min(heaped),
+                (Some(&only), None) | (None, Some(&Reverse(only))) => only,
+                (None, None) => return None,
+            };
+            if is_live(first.key) {
+                return Some(first);
+            }
+            self.remove_near(first);
+        }
+    }
+
+    #[inline]
+    fn remove_near(&mut self, first: Entry) {
+        self.len -= 1;
+        if self.sorted.pop_if(|last| last.key == first.key).is_none() {
+            self.heap.pop();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::time::Duration;
+
+    use super::*;
+
+    /// The clock is made up, so that spans from a nanosecond to centuries are all covered.
+    #[test]
+    fn deadlines_behave_like_an_ordered_set() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut now = Instant::now();
+            let (mut deadlines, mut model) = (Deadlines::new(now), BTreeSet::<Entry>::new());
+            let (mut made, mut live) = (Vec::<Entry>::new(), Vec::new());
+            let widest = random.u32(1..64);
+            for _ in 0..1000 {
+                let bits = random.u32(0..=widest);
+                let span = Duration::from_nanos(random.u64(0..1 << bits));
+                let newest = Key { serial: made.len() as u64, index: made.len() as u32 };
+                match random.u8(0..100) {
+                    0..60 => {
+                        let tie = random.choice(&made).filter(|_| random.u8(0..5) == 0);
+                        let deadline = tie.map_or(now + span, |tie| tie.deadline);
+                        let entry = Entry { deadline, key: newest };
+                        deadlines.push(entry);
+                        model.insert(entry);
+                        made.push(entry);
+                        live.push(true);
+                    }
+                    60..85 => {
+                        if let Some(entry) = random.choice(&made) {
+                            model.remove(entry);
+                            live[entry.key.index as usize] = false;
+                        }
+                    }
+                    85 => {
+                        deadlines.sweep(|key| live[key.index as usize]);
+                        assert_eq!(deadlines.len(), model.len(), "seed {seed}");
+                    }
+                    _ => {
+                        let is_live = |key: Key| live[key.index as usize];
+                        now = now + span / 64;
+                        while let Some(entry) = deadlines.pop(now, newest, is_live) {
+                            assert!(entry.deadline <= now, "seed {seed}");
+                            assert_eq!(Some(entry), model.pop_first(), "seed {seed}");
+                        }
+                        let next = deadlines.next(is_live);
+                        assert!(next.is_none_or(|next| next > now), "seed {seed}");
+                        if let Some(first) = model.first() {
+                            assert!(next.is_some_and(|it| it <= first.deadline), "seed {seed}");
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

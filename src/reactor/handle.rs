@@ -1,0 +1,88 @@
+//! Cancelling, and remembering that one has.
+//!
+//! The loop forgets a piece of work as soon as it is over, so it is the handle that remembers. Most
+//! handles are never cloned; the flag moves to the heap only when one is.
+
+use alloc::rc::{Rc, Weak};
+use core::cell::{Cell, OnceCell};
+use core::fmt;
+
+use super::slab::Key;
+use super::{Core, Reactor};
+
+/// Which table a key is for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Kind {
+    Callback,
+    Timer,
+    Watcher,
+    Job,
+    Task,
+}
+
+/// Names a callback, a timer, a signal's watcher, a pool's job or a task. Dropping it cancels
+/// nothing, and however long it is kept, it never comes to name other work.
+pub struct Handle {
+    core: Weak<Core>,
+    kind: Kind,
+    pub(super) key: Key,
+    own_flag: Cell<bool>,
+    shared_flag: OnceCell<Rc<Cell<bool>>>,
+}
+
+impl Handle {
+    #[inline]
+    pub(super) fn new(reactor: &Reactor, kind: Kind, key: Key) -> Self {
+        let core = Rc::downgrade(&reactor.0);
+        Self { core, kind, key, own_flag: Cell::new(false), shared_flag: OnceCell::new() }
+    }
+
+    /// Drops the work, so that it will not run again, and says whether it was in time for that.
+    ///
+    /// This may be called from inside the work. An interval then ends when its callback returns,
+    /// and a task at the next `await` that has to wait. A callback that runs only once has had its
+    /// run by then, so the answer is false.
+    #[inline]
+    pub fn cancel(&self) -> bool {
+        let was_in_time = self.reactor().is_some_and(|reactor| match self.kind {
+            Kind::Callback => reactor.cancel_callback(self.key),
+            Kind::Timer => reactor.cancel_timer(self.key),
+            Kind::Watcher => reactor.cancel_watcher(self.key),
+            Kind::Job => reactor.cancel_job(self.key),
+            Kind::Task => reactor.cancel_task(self.key),
+        });
+        if was_in_time {
+            self.flag().set(true);
+        }
+        was_in_time
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been in time, on this handle or on a clone.
+    pub fn is_cancelled(&self) -> bool {
+        self.flag().get()
+    }
+
+    #[inline]
+    pub(super) fn reactor(&self) -> Option<Reactor> {
+        self.core.upgrade().map(Reactor)
+    }
+
+    #[inline]
+    fn flag(&self) -> &Cell<bool> {
+        self.shared_flag.get().map_or(&self.own_flag, Rc::as_ref)
+    }
+}
+
+impl Clone for Handle {
+    fn clone(&self) -> Self {
+        self.shared_flag.get_or_init(|| Rc::new(self.own_flag.clone()));
+        let (own_flag, shared_flag) = (self.own_flag.clone(), self.shared_flag.clone());
+        Self { core: self.core.clone(), kind: self.kind, key: self.key, own_flag, shared_flag }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?} #{}", self.kind, { self.key.serial })
+    }
+}

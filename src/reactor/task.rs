@@ -1,0 +1,199 @@
+//! Tasks: futures that the loop polls.
+//!
+//! A task is one allocation, its future. All else is in its slot, which outlives the future for as
+//! long as a [`Task`] may still come for the output.
+
+use alloc::boxed::Box;
+use core::any::Any;
+use core::marker::PhantomData;
+use core::mem::replace;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use rawloop_platform::{Errno, Result};
+
+use super::handle::Kind;
+use super::park::{Parked, TaskWaker};
+use super::slab::{Key, Slab};
+use super::{Handle, Reactor};
+
+/// A future of any type. Wrapping it in an `async` block instead would store it twice.
+trait AnyFuture {
+    /// The output is boxed if it `is_wanted`, and otherwise dropped.
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>, is_wanted: bool) -> Poll<Output>;
+}
+
+/// `None` if the task was cancelled, or if nobody wants it.
+type Output = Option<Box<dyn Any>>;
+
+impl<F: Future<Output: 'static>> AnyFuture for F {
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>, is_wanted: bool) -> Poll<Output> {
+        Future::poll(self, context).map(|output| is_wanted.then(|| Box::new(output) as _))
+    }
+}
+
+enum Stage {
+    /// The future is out of its slot while it is being polled.
+    Unfinished(Option<Pin<Box<dyn AnyFuture>>>),
+    Over(Output),
+}
+
+struct Slot {
+    stage: Stage,
+    waker: Option<Box<TaskWaker>>,
+    joiner: Option<Parked>,
+    is_queued: bool,
+    /// Whether its [`Task`] is still there.
+    is_wanted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    slots: Slab<Slot>,
+    pub unfinished: usize,
+}
+
+impl Tasks {
+    pub fn keys(&self) -> alloc::vec::Vec<Key> {
+        self.slots.keys()
+    }
+
+    fn unfinished(&mut self, key: Key) -> Option<&mut Slot> {
+        self.slots.get_mut(key).filter(|slot| matches!(slot.stage, Stage::Unfinished(_)))
+    }
+}
+
+/// A spawned task. Awaiting it gives the task's output, or `ECANCELED`. Dropping it lets the task
+/// run on, and the output is then dropped too, even if it is an error.
+pub struct Task<T> {
+    handle: Handle,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T> Task<T> {
+    /// Drops the task's future, as [`Handle::cancel`] describes.
+    pub fn cancel(&self) -> bool {
+        self.handle.cancel()
+    }
+
+    /// Whether it has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        self.handle.is_cancelled()
+    }
+
+    /// Whether it has returned or been cancelled, so that awaiting it would not wait.
+    pub fn is_finished(&self) -> bool {
+        let key = self.handle.key;
+        self.handle.reactor().is_none_or(|it| it.0.tasks.borrow_mut().unfinished(key).is_none())
+    }
+
+    /// A way to cancel it while somebody else awaits it.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+}
+
+impl<T: 'static> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let reactor = self.handle.reactor().ok_or(Errno::ECANCELED)?;
+        let mut joiner = Some(reactor.park(context));
+        let mut tasks = reactor.0.tasks.borrow_mut();
+        let slot = tasks.slots.get_mut(self.handle.key).ok_or(Errno::ECANCELED)?;
+        let Stage::Over(output) = &mut slot.stage else {
+            core::mem::swap(&mut slot.joiner, &mut joiner);
+            return Poll::Pending;
+        };
+        let output = output.take().and_then(|output| output.downcast().ok());
+        Poll::Ready(output.map(|output| *output).ok_or(Errno::ECANCELED))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(reactor) = self.handle.reactor() {
+            reactor.detach(self.handle.key);
+        }
+    }
+}
+
+impl Reactor {
+    /// Starts a task. It first runs from the ready queue, whose cap does not refuse it.
+    #[inline]
+    pub fn spawn<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
+        let stage = Stage::Unfinished(Some(Box::pin(future)));
+        let slot = Slot { stage, waker: None, joiner: None, is_queued: true, is_wanted: true };
+        let mut tasks = self.0.tasks.borrow_mut();
+        tasks.unfinished += 1;
+        let key = tasks.slots.insert(slot);
+        self.0.ready.borrow_mut().push(move |reactor| reactor.poll_task(key, true));
+        Task { handle: Handle::new(self, Kind::Task, key), output: PhantomData }
+    }
+
+    pub(super) fn queue_task(&self, key: Key) {
+        if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key)
+            && !replace(&mut slot.is_queued, true)
+        {
+            self.0.ready.borrow_mut().push(move |reactor| reactor.poll_task(key, true));
+        }
+    }
+
+    /// A task that is queued has its turn from there, whatever else becomes ready for it.
+    pub(super) fn poll_task(&self, key: Key, from_queue: bool) {
+        let mut tasks = self.0.tasks.borrow_mut();
+        let slot = tasks.slots.get_mut(key).filter(|slot| slot.is_queued == from_queue);
+        let Some(Slot { stage: Stage::Unfinished(future), waker, is_queued, is_wanted, .. }) = slot
+        else {
+            return;
+        };
+        let Some(mut future) = future.take() else { return };
+        let (mut waker, is_wanted) = (waker.take(), *is_wanted);
+        *is_queued = false;
+        drop(tasks);
+
+        match self.with_context(key, &mut waker, |context| future.as_mut().poll(context, is_wanted))
+        {
+            Poll::Ready(output) => _ = self.end_task(key, output),
+            // If it has cancelled itself, the future is dropped here.
+            Poll::Pending => {
+                if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key) {
+                    (slot.stage, slot.waker) = (Stage::Unfinished(Some(future)), waker);
+                }
+            }
+        }
+    }
+
+    pub(super) fn cancel_task(&self, key: Key) -> bool {
+        self.end_task(key, None)
+    }
+
+    /// False if it had ended already.
+    #[inline]
+    fn end_task(&self, key: Key, output: Output) -> bool {
+        let mut tasks = self.0.tasks.borrow_mut();
+        let Some(slot) = tasks.unfinished(key) else { return false };
+        let (stage, joiner) = (replace(&mut slot.stage, Stage::Over(output)), slot.joiner.take());
+        let removed = if slot.is_wanted { None } else { tasks.slots.remove(key) };
+        tasks.unfinished -= 1;
+        drop(tasks);
+        drop((stage, removed));
+        if let Some(joiner) = joiner {
+            self.wake(joiner);
+        }
+        true
+    }
+
+    #[inline]
+    fn detach(&self, key: Key) {
+        let mut tasks = self.0.tasks.borrow_mut();
+        if let Some(slot) = tasks.unfinished(key) {
+            slot.is_wanted = false;
+        } else {
+            let removed = tasks.slots.remove(key);
+            drop(tasks);
+            drop(removed);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Timers: what each one does, and firing those that are due.
+//!
+//! A delay counts from a fresh reading of the clock, never from one cached for the turn, which
+//! would make a timer early by however long the turn had run.
+
+use alloc::rc::Rc;
+use core::cell::RefCell;
+use core::time::Duration;
+
+use rawloop_platform::time::Instant;
+
+use super::deadlines::{Deadlines, Entry};
+use super::handle::Kind;
+use super::park::Parked;
+use super::slab::{Key, Slab};
+use super::{Callback, Handle, Origin, Outcome, Reactor, Repeating};
+
+/// Cancelled entries are swept out when they outnumber the live ones by this many.
+const SWEEP_SLACK: usize = 256;
+
+pub(super) enum Timer {
+    Once(Callback),
+    Every(Duration, Repeating),
+    Sleep(Parked),
+}
+
+pub(super) struct Timers {
+    pub live: Slab<Timer>,
+    deadlines: Deadlines,
+}
+
+impl Timers {
+    pub fn new() -> Self {
+        Self { live: Slab::default(), deadlines: Deadlines::new(Instant::now()) }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, deadline: Instant, timer: Timer) -> Key {
+        let key = self.live.insert(timer);
+        self.deadlines.push(Entry { deadline, key });
+        key
+    }
+
+    pub fn next_deadline(&mut self) -> Option<Instant> {
+        if self.live.len() == 0 { None } else { self.deadlines.next(|key| self.live.contains(key)) }
+    }
+
+    #[inline]
+    fn remove(&mut self, key: Key) -> Option<Timer> {
+        if self.deadlines.len() > 2 * self.live.len() + SWEEP_SLACK {
+            self.deadlines.sweep(|key| self.live.contains(key));
+        }
+        self.live.remove(key)
+    }
+
+    /// An interval keeps its slot, so that its handle stays good.
+    #[inline]
+    fn take_due(&mut self, now: Instant, newest: Key) -> Option<(Entry, Timer)> {
+        let entry = self.deadlines.pop(now, newest, |key| self.live.contains(key))?;
+        let timer = match self.live.get_mut(entry.key)? {
+            Timer::Every(period, callback) => Timer::Every(*period, callback.clone()),
+            _ => self.live.remove(entry.key)?,
+        };
+        Some((entry, timer))
+    }
+}
+
+impl Reactor {
+    /// Runs `callback` once `delay` has passed, and never sooner.
+    ///
+    /// Timers fire in the order of their deadlines, and ties in the order that they were made.
+    /// They are as precise as the kernel's sleep, except under `poll` on macOS and under epoll
+    /// before Linux 5.11, where a wait is rounded up to a millisecond.
+    #[inline]
+    pub fn after<R: Outcome>(
+        &self,
+        delay: Duration,
+        callback: impl FnOnce(&Reactor) -> R + 'static,
+    ) -> Handle {
+        self.at(Instant::now() + delay, callback)
+    }
+
+    /// As [`after`](Self::after), for a deadline. It does not read the clock.
+    #[inline]
+    pub fn at<R: Outcome>(
+        &self,
+        deadline: Instant,
+        callback: impl FnOnce(&Reactor) -> R + 'static,
+    ) -> Handle {
+        let callback = Callback::new(|it: &Reactor| it.conclude(Origin::Timer, callback(it)));
+        let key = self.0.timers.borrow_mut().insert(deadline, Timer::Once(callback));
+        Handle::new(self, Kind::Timer, key)
+    }
+
+    /// Runs `callback` at each multiple of `period` from now, until it is cancelled. It is given
+    /// its own handle.
+    ///
+    /// A late beat does not delay the next, and beats that were missed are skipped. A period of
+    /// zero means once a turn.
+    pub fn every<R: Outcome>(
+        &self,
+        period: Duration,
+        mut callback: impl FnMut(&Reactor, &Handle) -> R + 'static,
+    ) -> Handle {
+        let mut timers = self.0.timers.borrow_mut();
+        let handle = Handle::new(self, Kind::Timer, timers.live.next_key());
+        let own = handle.clone();
+        let beat = move |it: &Reactor| it.conclude(Origin::Timer, callback(it, &own));
+        timers.insert(Instant::now() + period, Timer::Every(period, Rc::new(RefCell::new(beat))));
+        handle
+    }
+
+    #[inline]
+    pub(super) fn cancel_timer(&self, key: Key) -> bool {
+        let removed = self.0.timers.borrow_mut().remove(key);
+        removed.is_some()
+    }
+
+    /// A timer that is made meanwhile waits for the next turn, even if it is due already.
+    pub(super) fn fire_timers(&self) {
+        let timers = &self.0.timers;
+        if timers.borrow().live.len() == 0 {
+            return;
+        }
+        let (now, newest) = (Instant::now(), timers.borrow().live.next_key());
+        let take_due = || timers.borrow_mut().take_due(now, newest);
+        while let Some((entry, timer)) = take_due() {
+            self.count(|it| it.timers += 1);
+            match timer {
+                Timer::Once(callback) => callback.call(self),
+                Timer::Sleep(parked) => self.resume(parked),
+                Timer::Every(period, callback) => {
+                    callback.borrow_mut()(self);
+                    let deadline = next_beat(entry.deadline, period, Instant::now());
+                    // If it has been cancelled, this is one more entry that is not live.
+                    timers.borrow_mut().deadlines.push(Entry { deadline, ..entry });
+                }
+            }
+        }
+    }
+}
+
+/// The first time after `now` that is a whole number of periods after `last`.
+fn next_beat(last: Instant, period: Duration, now: Instant) -> Instant {
+    let period = period.max(Duration::from_nanos(1));
+    let since_beat = (now - last).as_nanos() % period.as_nanos();
+    now + (period - Duration::from_nanos(since_beat as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beats_stay_on_the_grid_and_missed_ones_are_skipped() {
+        let start = Instant::now();
+        let at = |microseconds| start + Duration::from_micros(microseconds);
+        for (now, next) in [(0, 10), (3, 10), (10, 20), (57, 60)] {
+            assert_eq!(next_beat(start, Duration::from_micros(10), at(now)), at(next));
+        }
+        assert!(next_beat(start, Duration::ZERO, at(5)) > at(5));
+    }
+}
