@@ -36,6 +36,7 @@ Models:
   epoll, kqueue       one loop on whichever of the two this system has, level-triggered
   epoll-et, kqueue-et the same, edge-triggered
   uring               one loop on io_uring; Linux 6.1 or later
+  tasks               an async task for each client, parked on epoll or kqueue
 
 SIGINT or SIGTERM closes every client, prints a summary and exits 0.
 ";

@@ -5,7 +5,7 @@ use alloc::string::String;
 use core::time::Duration;
 
 use super::server::Server;
-use super::{Model, iterative, pool, procs, readiness, threads, uring};
+use super::{Model, iterative, pool, procs, readiness, tasks, threads, uring};
 use crate::failure::{Context, Failure, Result};
 use crate::selector::{Mechanism, Trigger};
 
@@ -70,6 +70,7 @@ impl Engine {
                 let ring = self.ring.take().map_or_else(uring::open, Ok);
                 uring::run(server, ring.map_err(Failure::new)?).cannot("wait with io_uring")?;
             }
+            Model::Tasks => tasks::run(server).cannot("run the event loop")?,
         }
         server.handler.log.flush();
         Ok(())

@@ -8,6 +8,7 @@
 //! | [`pool`] | each of a fixed number of threads | `recv` |
 //! | [`readiness`] | one thread, for all | `select`, `poll`, `epoll_wait`, `kevent` |
 //! | [`uring`] | one thread, for all | `io_uring_enter` |
+//! | [`tasks`] | one thread, for a task per client | `epoll_wait`, `kevent` |
 //!
 //! They share the state machine of a [`connection`], the [`door`] that admits clients, and the
 //! [`server`] that holds the two together.
@@ -24,6 +25,7 @@ mod pool;
 mod procs;
 mod readiness;
 mod server;
+mod tasks;
 mod threads;
 #[cfg_attr(not(target_os = "linux"), path = "uring_absent.rs")]
 mod uring;
@@ -49,6 +51,7 @@ pub enum Model {
     /// epoll or kqueue, edge-triggered.
     Edge,
     Uring,
+    Tasks,
 }
 
 impl Model {
@@ -65,6 +68,7 @@ impl Model {
         ("kqueue", Self::Level),
         ("kqueue-et", Self::Edge),
         ("uring", Self::Uring),
+        ("tasks", Self::Tasks),
     ];
 
     /// Whether one loop waits for everything, so that it can wait for other things too.

@@ -27,13 +27,13 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Makes a test of each function for each model of a kind. The function takes the model's name.
 macro_rules! for_models {
     (all: $($test:ident),* $(,)?) => {
-        $(for_models!(@each $test: iterative procs threads pool select poll epoll epoll_et uring);)*
+        $(for_models!(@each $test: iterative procs threads pool select poll epoll epoll_et uring tasks);)*
     };
     (concurrent: $($test:ident),* $(,)?) => {
-        $(for_models!(@each $test: procs threads pool select poll epoll epoll_et uring);)*
+        $(for_models!(@each $test: procs threads pool select poll epoll epoll_et uring tasks);)*
     };
     (event: $($test:ident),* $(,)?) => {
-        $(for_models!(@each $test: select poll epoll epoll_et uring);)*
+        $(for_models!(@each $test: select poll epoll epoll_et uring tasks);)*
     };
     (@each $test:ident: $($model:ident)*) => {
         mod $test {$(
