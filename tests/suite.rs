@@ -7,5 +7,16 @@
 mod support;
 
 mod bench;
+mod client;
+mod console;
 mod echo;
+mod exhaustion;
+mod footprint;
 mod http;
+mod idle;
+mod isolation;
+mod names;
+mod stopping;
+mod trace;
+mod usage;
+mod workers;

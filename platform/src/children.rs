@@ -105,7 +105,8 @@ pub fn reap_on_sigchld() -> Result<()> {
 /// Signals do not queue: one SIGCHLD may stand for many children, hence the loop. Its last `wait4`
 /// fails with `ECHILD` when none is left, hence the saving of errno.
 extern "C" fn on_sigchld(_: u32) {
-    Errno::preserved(|| while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {});
+    let reap_all = || while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {};
+    crate::trace::handler(Signal::SIGCHLD, || Errno::preserved(reap_all));
 }
 
 /// How many children have been reaped.
@@ -145,5 +146,31 @@ fn signal_all(signal: Signal) {
                 let _ = child.signal(signal);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs in a child, where no other test's thread can take the signal or fail a call.
+    fn errno_survives_a_reaping() -> Result<bool> {
+        reap_on_sigchld()?;
+        let (gate, opener) = crate::pipe(crate::Mode::Blocking)?;
+        let reaped_before = reaped();
+        fork_apart(&[gate.fd()], || ExitCode(gate.read(&mut [0]).is_err().into()))?;
+        let failure = Fd::from_raw(-1).read(&mut [0]);
+        drop(opener);
+        while reaped() == reaped_before {
+            process::yield_cpu();
+        }
+        Ok(failure == Err(Errno::EBADF) && Errno::last() == Some(Errno::EBADF))
+    }
+
+    #[test]
+    fn the_sigchld_handler_restores_errno() {
+        let verdict = || ExitCode((errno_survives_a_reaping() != Ok(true)).into());
+        let ending = fork_apart(&[], verdict).and_then(wait);
+        assert_eq!(ending, Ok(Ending::Exited(ExitCode::SUCCESS)));
     }
 }

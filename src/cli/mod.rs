@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod client;
+mod hostinfo;
 mod http;
 mod servers;
 mod serving;
@@ -11,7 +12,8 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use rawloop_platform::process::ExitCode;
-use rawloop_platform::runtime::Startup;
+use rawloop_platform::runtime::{self, Startup};
+use rawloop_platform::trace;
 
 use self::arguments::Arguments;
 use crate::failure::{Context, Failure, Result};
@@ -27,7 +29,8 @@ struct Command {
     run: fn(Arguments<'_>, &Startup) -> Result<()>,
 }
 
-const COMMANDS: &[Command] = &[servers::COMMAND, client::COMMAND, bench::COMMAND, http::COMMAND];
+const COMMANDS: &[Command] =
+    &[servers::COMMAND, client::COMMAND, hostinfo::COMMAND, bench::COMMAND, http::COMMAND];
 
 /// Other names for commands, most of them from CS:APP chapter 12.
 const ALIASES: &[(&str, &str)] = &[
@@ -38,6 +41,8 @@ const ALIASES: &[(&str, &str)] = &[
     ("conc-bench", "bench"),
     ("tiny", "http"),
 ];
+
+const TRACE_HELP: &str = "Any command takes --trace, which prints each syscall to standard error.";
 
 /// Runs the command line, and says what the process should exit with.
 pub fn main(startup: Startup) -> ExitCode {
@@ -52,6 +57,11 @@ pub fn main(startup: Startup) -> ExitCode {
 
 fn run(startup: &Startup) -> Result<()> {
     let mut words: Vec<&[u8]> = startup.arguments.iter().skip(1).map(|it| it.to_bytes()).collect();
+    while let Some(index) = find_option(&words, b"--trace") {
+        words.remove(index);
+        trace::enable();
+    }
+    runtime::prepare();
     match words[..] {
         [] => return Err(Failure::usage("give a command, such as servers; see rawloop --help")),
         [b"-h" | b"--help" | b"help"] => return show(overview()),
@@ -67,11 +77,15 @@ fn run(startup: &Startup) -> Result<()> {
         let name = Escaped(words[0]);
         return Err(Failure::usage(format_args!("unknown command '{name}'; see rawloop --help")));
     };
-    let mut options = words.iter().take_while(|word| **word != b"--");
-    if options.any(|word| matches!(*word, b"-h" | b"--help")) {
-        return show(command.help.concat().trim_end());
+    if find_option(&words, b"--help").or(find_option(&words, b"-h")).is_some() {
+        return show(format_args!("{}\n{TRACE_HELP}", command.help.concat()));
     }
     (command.run)(Arguments::new(command.name, &words[1..]), startup)
+}
+
+/// Where `option` is among the words before any `--`.
+fn find_option(words: &[&[u8]], option: &[u8]) -> Option<usize> {
+    words.iter().take_while(|word| **word != b"--").position(|word| *word == option)
 }
 
 fn show(text: impl core::fmt::Display) -> Result<()> {
@@ -90,6 +104,7 @@ fn overview() -> alloc::string::String {
     for (alias, meaning) in ALIASES {
         text += &format!("  {alias:<12} {meaning}\n");
     }
-    text + "\nEach command has its own --help. --version prints the version.\n\n\
-            Example:\n  rawloop servers --model kqueue"
+    text + "\nEach command has its own --help. --version prints the version.\n"
+        + TRACE_HELP
+        + "\n\nExample:\n  rawloop servers --model kqueue"
 }
