@@ -121,7 +121,9 @@ impl Deadlines {
     ) -> Option<Entry> {
         loop {
             match self.first_near(&is_live) {
-                Some(entry) if entry.deadline > now || entry.key >= newest => return None,
+                Some(entry) if entry.deadline > now || entry.key.serial >= newest.serial => {
+                    return None;
+                }
                 Some(entry) => {
                     self.remove_near(entry);
                     return Some(entry);
