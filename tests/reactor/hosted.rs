@@ -1,0 +1,110 @@
+//! The loop as a guest: it uses the program's allocator and threads, and little of either.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rawloop::{Errno, EventLoop, Mechanism, Reactor};
+
+use crate::support::*;
+
+for_mechanisms!(
+    the_pool_has_the_programs_threads_and_allocator,
+    two_thousand_connections_take_one_thread_and_under_a_megabyte,
+    work_that_is_over_gives_its_memory_back,
+);
+
+/// Counts for each thread apart, which needs thread-local storage to be in order.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+thread_local!(static HELD: Cell<isize> = const { Cell::new(0) });
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HELD.set(HELD.get() + layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+fn the_pool_has_the_programs_threads_and_allocator(mut event_loop: EventLoop) {
+    let before = HELD.get();
+    let pool = event_loop.pool(1, |work| {
+        thread::Builder::new().name("ours".into()).spawn(work).map(drop).or(Err(Errno::EAGAIN))
+    });
+    assert!(HELD.get() > before);
+    let work = || {
+        let (before, block) = (HELD.get(), std::hint::black_box(vec![1u8; 12_345]));
+        (HELD.get() - before, block.len(), thread::current().name().map(String::from))
+    };
+    let ran = event_loop.block_on(async move |_| pool.run(work).await);
+    assert_eq!(ran, Ok(Ok((12_345, 12_345, Some("ours".into())))));
+}
+
+fn two_thousand_connections_take_one_thread_and_under_a_megabyte(mut event_loop: EventLoop) {
+    let hard = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1;
+    if hard < 4200 {
+        return eprintln!("skipped: the hard limit on descriptors is low");
+    }
+    if !is_alone() {
+        return;
+    }
+    setrlimit(Resource::RLIMIT_NOFILE, 4200, hard).unwrap();
+    let threads = || std::fs::read_dir("/proc/self/task").map(Iterator::count).ok();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (before, threads_before, mut clients) = (HELD.get(), threads(), Vec::new());
+    for _ in 0..2000 {
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut socket, _) = listener.accept().unwrap();
+        let number = fd(&socket);
+        let echo = move |_: &Reactor| {
+            let mut buffer = [0; 1024];
+            let count = socket.read(&mut buffer)?;
+            socket.write_all(&buffer[..count])
+        };
+        if let Err(error) = event_loop.on_readable(number, echo) {
+            assert_eq!((event_loop.mechanism(), error), (Mechanism::Select, Errno::ERANGE));
+            assert!(number.raw() >= 1024);
+            break;
+        }
+        client.write_all(b"hello").unwrap();
+        clients.push(client);
+    }
+    while event_loop.statistics().callbacks < clients.len() as u64 {
+        event_loop.turn(None).unwrap();
+    }
+    for mut client in &clients {
+        let mut reply = [0; 5];
+        assert!(client.read_exact(&mut reply).is_ok() && &reply == b"hello");
+    }
+    let held = HELD.get() - before;
+    assert!(held < 1_000_000 && threads() == threads_before, "{held} bytes");
+}
+
+fn work_that_is_over_gives_its_memory_back(mut event_loop: EventLoop) {
+    let before = HELD.get();
+    let main = async |reactor: Reactor| {
+        for number in 0..50_000 {
+            reactor.after(NEVER + ms(number), |_| ()).cancel();
+            reactor.schedule(|_| ()).unwrap().cancel();
+            let task = reactor.spawn(async { vec![0u8; 100] });
+            reactor.timeout(NEVER, task).await.unwrap().unwrap();
+        }
+    };
+    event_loop.block_on(main).unwrap();
+    let held = HELD.get() - before;
+    assert!(held < 100_000, "{held} bytes");
+}

@@ -1,0 +1,111 @@
+//! What the tests of the event loop share.
+
+use std::cell::RefCell;
+use std::fmt::Debug;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Duration;
+use std::{env, thread};
+
+use rawloop::{EventLoop, Fd, Pool, Reactor};
+
+/// Longer than any test takes.
+pub const NEVER: Duration = Duration::from_secs(3600);
+
+/// Makes a test of each function for each mechanism. The function takes a new loop.
+macro_rules! for_mechanisms {
+    ($($test:ident),* $(,)?) => {$(
+        for_mechanisms!(@each $test: select Select, poll Poll, native Native);
+    )*};
+    (@each $test:ident: $($name:ident $mechanism:ident),*) => {
+        mod $test {$(
+            #[test]
+            fn $name() {
+                let mechanism = rawloop::Mechanism::$mechanism;
+                let options = rawloop::Options { mechanism, ..Default::default() };
+                super::$test(rawloop::EventLoop::with(options).unwrap());
+            }
+        )*}
+    };
+}
+
+pub fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// What has happened, in order.
+#[derive(Clone)]
+pub struct Log<T>(Rc<RefCell<Vec<T>>>);
+
+impl<T: Clone + Debug + 'static> Log<T> {
+    pub fn new() -> Self {
+        Self(Rc::default())
+    }
+
+    pub fn push(&self, item: T) {
+        self.0.borrow_mut().push(item);
+    }
+
+    /// A callback that logs `item`.
+    pub fn says(&self, item: T) -> impl Fn(&Reactor) + use<T> {
+        let log = self.clone();
+        move |_| log.push(item.clone())
+    }
+
+    pub fn take(&self) -> Vec<T> {
+        self.0.take()
+    }
+}
+
+/// Calls its closure when it is dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+pub fn fd(of: &impl AsRawFd) -> Fd {
+    Fd::from_raw(of.as_raw_fd())
+}
+
+/// Two sockets joined to each other. The first is non-blocking.
+pub fn pair() -> (UnixStream, UnixStream) {
+    let (near, far) = UnixStream::pair().unwrap();
+    near.set_nonblocking(true).unwrap();
+    (near, far)
+}
+
+pub fn std_pool(reactor: &Reactor, threads: usize) -> Pool {
+    reactor.pool(threads, |work| {
+        thread::spawn(work);
+        Ok(())
+    })
+}
+
+/// Runs the loop for 50 ms, in which it must be asleep.
+#[track_caller]
+pub fn assert_idle(event_loop: &mut EventLoop) {
+    let before = event_loop.statistics().turns;
+    event_loop.after(ms(50), Reactor::stop);
+    event_loop.run().unwrap();
+    let turns = event_loop.statistics().turns - before;
+    assert!(turns <= 5, "{turns} turns");
+}
+
+/// For a test of what the whole process shares: signals, descriptor numbers, threads or memory.
+/// Runs the calling test again in a process of its own, and is true only there.
+pub fn is_alone() -> bool {
+    if env::var_os("RAWLOOP_ALONE").is_some() {
+        return true;
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.env("RAWLOOP_ALONE", "1").args(["--exact", thread::current().name().unwrap()]);
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains(" 1 passed"), "{}: {said}", output.status);
+    false
+}
