@@ -42,12 +42,16 @@ pub struct Deadlines {
     sorted: Vec<Entry>,
     heap: BinaryHeap<Reverse<Entry>>,
     len: usize,
+    /// The longest it has been, which bounds the memory that is kept spare.
+    most: usize,
 }
 
 struct Level {
     /// A bit for each bucket that has entries.
     occupied: u64,
     buckets: [Bucket; BUCKETS],
+    /// The memory of buckets that have been opened, for the next ones to be filled.
+    spares: Vec<Vec<Entry>>,
 }
 
 struct Bucket {
@@ -60,24 +64,39 @@ fn never(origin: Instant) -> Instant {
     origin + core::time::Duration::MAX
 }
 
+/// `Vec::retain` without a branch, so that the lookups overlap. Says how many entries went.
+fn keep_live(entries: &mut Vec<Entry>, is_live: impl Fn(Key) -> bool) -> usize {
+    let (before, mut kept) = (entries.len(), 0);
+    for place in 0..before {
+        let entry = entries[place];
+        entries[kept] = entry;
+        kept += usize::from(is_live(entry.key));
+    }
+    entries.truncate(kept);
+    before - kept
+}
+
 impl Level {
+    fn capacity(&self) -> usize {
+        self.buckets.iter().map(|it| &it.entries).chain(&self.spares).map(Vec::capacity).sum()
+    }
+
     fn retain(&mut self, digit: usize, is_live: impl Fn(Key) -> bool) -> usize {
         let Bucket { entries, earliest } = &mut self.buckets[digit];
-        let before = entries.len();
-        entries.retain(|entry| is_live(entry.key));
+        let dropped = keep_live(entries, is_live);
         *earliest = entries.iter().map(|entry| entry.deadline).min().unwrap_or(never(*earliest));
         if entries.capacity() > SMALL_BUCKET.max(8 * entries.len()) {
             entries.shrink_to_fit();
         }
         self.occupied &= !(u64::from(entries.is_empty()) << digit);
-        before - entries.len()
+        dropped
     }
 }
 
 impl Deadlines {
     pub fn new(origin: Instant) -> Self {
         let (levels, sorted, heap) = Default::default();
-        Self { origin, cursor: 0, levels, sorted, heap, len: 0 }
+        Self { origin, cursor: 0, levels, sorted, heap, len: 0, most: 0 }
     }
 
     /// The number of entries, live or not.
@@ -134,8 +153,9 @@ impl Deadlines {
     }
 
     /// Drops every entry that is not live.
+    #[cold]
     pub fn sweep(&mut self, is_live: impl Fn(Key) -> bool) {
-        self.sorted.retain(|entry| is_live(entry.key));
+        keep_live(&mut self.sorted, &is_live);
         self.heap.retain(|Reverse(entry)| is_live(entry.key));
         self.len = self.sorted.len() + self.heap.len();
         for level in &mut self.levels {
@@ -167,6 +187,9 @@ impl Deadlines {
         let level = &mut self.levels[level as usize];
         level.occupied |= 1 << digit;
         let bucket = &mut level.buckets[digit];
+        if bucket.entries.capacity() == 0 {
+            bucket.entries = level.spares.pop().unwrap_or_default();
+        }
         bucket.earliest = bucket.earliest.min(entry.deadline);
         bucket.entries.push(entry);
         true
@@ -175,8 +198,12 @@ impl Deadlines {
     #[cold]
     fn add_levels(&mut self, count: usize) {
         let empty = |_| Bucket { entries: Vec::new(), earliest: never(self.origin) };
-        self.levels
-            .resize_with(count, || Level { occupied: 0, buckets: core::array::from_fn(empty) });
+        let buckets = || core::array::from_fn(empty);
+        self.levels.resize_with(count, || Level {
+            occupied: 0,
+            buckets: buckets(),
+            spares: Vec::new(),
+        });
     }
 
     /// The level and the digit.
@@ -194,17 +221,24 @@ impl Deadlines {
         bucket.earliest = never(self.origin);
         self.levels[level].occupied &= !(1 << digit);
         self.cursor = self.tick(earliest);
+        if level == 1 {
+            // This also fetches the timers into the cache, many at a time, just before they fire.
+            self.len -= keep_live(&mut entries, is_live);
+        }
         for entry in entries.drain(..) {
-            // Asking also fetches the timer into the cache, many at a time, shortly before it fires.
-            if level <= 1 && !is_live(entry.key) {
-                self.len -= 1;
-            } else if !self.throw(entry) {
+            if !self.throw(entry) {
                 self.sorted.push(entry);
             }
         }
-        self.sorted.sort_unstable_by(|one, other| other.cmp(one));
-        if entries.capacity() <= SMALL_BUCKET {
-            self.levels[level].buckets[digit].entries = entries;
+        // A bucket is in the order made, so a stable sort needs no tie-break, which would branch.
+        self.sorted.sort_by_key(|entry| entry.deadline);
+        self.sorted.reverse();
+        self.most = self.most.max(self.len);
+        let level = &mut self.levels[level];
+        if level.spares.len() < BUCKETS
+            && (entries.capacity() <= SMALL_BUCKET || level.capacity() <= 2 * self.most)
+        {
+            level.spares.push(entries);
         }
         Some(())
     }

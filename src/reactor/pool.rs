@@ -123,7 +123,7 @@ impl Pool {
         let then: Continuation = Box::new(|reactor, output| {
             then(reactor, output.and_then(|it| it.downcast().ok()).map(|it| *it))
         });
-        let key = reactor.0.jobs.borrow_mut().insert(Job { pool: self.clone(), then });
+        let key = reactor.0.jobs.borrow_mut().insert(|| Job { pool: self.clone(), then });
         let work = Box::new(|| Box::new(work()) as Output);
         shared.queue.lock().waiting.insert(key, (Instant::now(), work));
         shared.changed.notify_one();

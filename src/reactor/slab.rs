@@ -1,7 +1,6 @@
 //! A table whose slots are used again, and whose keys never are.
 
 use alloc::vec::Vec;
-use core::mem::replace;
 
 /// Names one value for ever. Keys compare in the order that they were made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,76 +13,83 @@ pub struct Key {
 
 pub struct Slab<T> {
     slots: Vec<Slot<T>>,
-    /// The head of the list of vacant slots, which ends at `slots.len()`.
-    vacant: u32,
-    len: usize,
+    /// A list threaded through the slots would cost each insertion a cache miss in series.
+    vacant: Vec<u32>,
     next_serial: u64,
 }
 
-enum Slot<T> {
-    Taken { serial: u64, value: T },
-    Vacant { next: u32 },
+struct Slot<T> {
+    serial: u64,
+    value: Option<T>,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), vacant: 0, len: 0, next_serial: 0 }
+        Self { slots: Vec::new(), vacant: Vec::new(), next_serial: 0 }
     }
 }
 
 impl<T> Slab<T> {
+    #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.slots.len() - self.vacant.len()
     }
 
     /// The key that the next value will get.
+    #[inline]
     pub fn next_key(&self) -> Key {
-        Key { serial: self.next_serial, index: self.vacant }
+        let fresh = || self.slots.len().try_into().expect("there are under 2^32 slots");
+        Key { serial: self.next_serial, index: self.vacant.last().copied().unwrap_or_else(fresh) }
     }
 
+    /// The value is made once its slot is ready, so that it is written there and not copied.
     #[inline]
-    pub fn insert(&mut self, value: T) -> Key {
+    pub fn insert(&mut self, value: impl FnOnce() -> T) -> Key {
         let key = self.next_key();
-        if key.index as usize == self.slots.len() {
-            self.slots.push(Slot::Vacant { next: key.index.strict_add(1) });
+        if self.vacant.pop().is_none() {
+            self.slots.push(Slot { serial: 0, value: None });
         }
+        self.next_serial += 1;
         let slot = &mut self.slots[key.index as usize];
-        let Slot::Vacant { next } = *slot else { unreachable!("a taken slot is listed as vacant") };
-        *slot = Slot::Taken { serial: key.serial, value };
-        (self.vacant, self.len, self.next_serial) = (next, self.len + 1, key.serial + 1);
+        slot.serial = key.serial;
+        slot.value.get_or_insert_with(value);
         key
     }
 
+    /// If every slot is vacant, has them used in order again, which the cache is best at.
+    pub fn tidy(&mut self) {
+        if self.len() == 0 {
+            self.slots.clear();
+            self.vacant.clear();
+        }
+    }
+
+    /// It does not branch on the answer, which in a sweep could not be predicted.
     #[inline]
     pub fn contains(&self, key: Key) -> bool {
         let slot = self.slots.get(key.index as usize);
-        matches!(slot, Some(&Slot::Taken { serial, .. }) if serial == key.serial)
+        slot.is_some_and(|slot| (slot.serial == key.serial) & slot.value.is_some())
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        match self.slots.get_mut(key.index as usize)? {
-            Slot::Taken { serial, value } if *serial == key.serial => Some(value),
-            _ => None,
-        }
+        self.slot(key)?.value.as_mut()
     }
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.get_mut(key)?;
-        let next = replace(&mut self.vacant, key.index);
-        self.len -= 1;
-        match replace(&mut self.slots[key.index as usize], Slot::Vacant { next }) {
-            Slot::Taken { value, .. } => Some(value),
-            Slot::Vacant { .. } => None,
-        }
+        self.vacant.push(key.index);
+        self.slots[key.index as usize].value.take()
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        let key = |(slot, index): (&Slot<T>, u32)| match *slot {
-            Slot::Taken { serial, .. } => Some(Key { serial, index }),
-            Slot::Vacant { .. } => None,
-        };
-        self.slots.iter().zip(0..).filter_map(key).collect()
+        let taken = self.slots.iter().zip(0..).filter(|(slot, _)| slot.value.is_some());
+        taken.map(|(slot, index)| Key { serial: slot.serial, index }).collect()
+    }
+
+    #[inline]
+    fn slot(&mut self, key: Key) -> Option<&mut Slot<T>> {
+        self.slots.get_mut(key.index as usize).filter(|slot| slot.serial == key.serial)
     }
 }

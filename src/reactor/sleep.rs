@@ -33,7 +33,7 @@ impl Future for Sleep {
         let mut timer = Timer::Sleep(reactor.park(context));
         let mut timers = reactor.0.timers.borrow_mut();
         match *state {
-            State::Unset(deadline) => *state = State::Set(timers.insert(deadline, timer)),
+            State::Unset(deadline) => *state = State::Set(timers.insert(deadline, || timer)),
             State::Set(key) => match timers.live.get_mut(key) {
                 Some(earlier) => core::mem::swap(earlier, &mut timer),
                 None => return Poll::Ready(()),

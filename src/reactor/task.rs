@@ -1,7 +1,7 @@
 //! Tasks: futures that the loop polls.
 //!
-//! A task is one allocation, its future. All else is in its slot, which outlives the future for as
-//! long as a [`Task`] may still come for the output.
+//! A task that nobody joins is one allocation, its future. Its slot outlives the future for as long
+//! as a [`Task`] may still come for the output.
 
 use alloc::boxed::Box;
 use core::any::Any;
@@ -32,19 +32,22 @@ impl<F: Future<Output: 'static>> AnyFuture for F {
     }
 }
 
-enum Stage {
-    /// The future is out of its slot while it is being polled.
-    Unfinished(Option<Pin<Box<dyn AnyFuture>>>),
-    Over(Output),
-}
-
 struct Slot {
-    stage: Stage,
-    waker: Option<Box<TaskWaker>>,
-    joiner: Option<Parked>,
+    /// It is out of its slot while it is being polled.
+    future: Option<Pin<Box<dyn AnyFuture>>>,
+    links: Option<Box<Links>>,
+    is_over: bool,
     is_queued: bool,
     /// Whether its [`Task`] is still there.
     is_wanted: bool,
+}
+
+/// What a task that only serves a socket never needs, and so is kept out of its slot.
+#[derive(Default)]
+struct Links {
+    waker: Option<Box<TaskWaker>>,
+    joiner: Option<Parked>,
+    output: Output,
 }
 
 #[derive(Default)]
@@ -59,7 +62,7 @@ impl Tasks {
     }
 
     fn unfinished(&mut self, key: Key) -> Option<&mut Slot> {
-        self.slots.get_mut(key).filter(|slot| matches!(slot.stage, Stage::Unfinished(_)))
+        self.slots.get_mut(key).filter(|slot| !slot.is_over)
     }
 }
 
@@ -101,11 +104,11 @@ impl<T: 'static> Future for Task<T> {
         let mut joiner = Some(reactor.park(context));
         let mut tasks = reactor.0.tasks.borrow_mut();
         let slot = tasks.slots.get_mut(self.handle.key).ok_or(Errno::ECANCELED)?;
-        let Stage::Over(output) = &mut slot.stage else {
-            core::mem::swap(&mut slot.joiner, &mut joiner);
+        if !slot.is_over {
+            core::mem::swap(&mut slot.links.get_or_insert_default().joiner, &mut joiner);
             return Poll::Pending;
-        };
-        let output = output.take().and_then(|output| output.downcast().ok());
+        }
+        let output = slot.links.as_mut().and_then(|links| links.output.take()?.downcast().ok());
         Poll::Ready(output.map(|output| *output).ok_or(Errno::ECANCELED))
     }
 }
@@ -123,8 +126,9 @@ impl Reactor {
     /// Starts a task. It first runs from the ready queue, whose cap does not refuse it.
     #[inline]
     pub fn spawn<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
-        let stage = Stage::Unfinished(Some(Box::pin(future)));
-        let slot = Slot { stage, waker: None, joiner: None, is_queued: true, is_wanted: true };
+        let future = Some(Box::pin(future) as _);
+        let slot =
+            || Slot { future, links: None, is_over: false, is_queued: true, is_wanted: true };
         let mut tasks = self.0.tasks.borrow_mut();
         tasks.unfinished += 1;
         let key = tasks.slots.insert(slot);
@@ -144,13 +148,11 @@ impl Reactor {
     pub(super) fn poll_task(&self, key: Key, from_queue: bool) {
         let mut tasks = self.0.tasks.borrow_mut();
         let slot = tasks.slots.get_mut(key).filter(|slot| slot.is_queued == from_queue);
-        let Some(Slot { stage: Stage::Unfinished(future), waker, is_queued, is_wanted, .. }) = slot
-        else {
-            return;
-        };
-        let Some(mut future) = future.take() else { return };
-        let (mut waker, is_wanted) = (waker.take(), *is_wanted);
-        *is_queued = false;
+        let Some(slot) = slot else { return };
+        let Some(mut future) = slot.future.take() else { return };
+        let mut waker = slot.links.as_mut().and_then(|links| links.waker.take());
+        let is_wanted = slot.is_wanted;
+        slot.is_queued = false;
         drop(tasks);
 
         match self.with_context(key, &mut waker, |context| future.as_mut().poll(context, is_wanted))
@@ -159,7 +161,10 @@ impl Reactor {
             // If it has cancelled itself, the future is dropped here.
             Poll::Pending => {
                 if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key) {
-                    (slot.stage, slot.waker) = (Stage::Unfinished(Some(future)), waker);
+                    slot.future = Some(future);
+                    if waker.is_some() {
+                        slot.links.get_or_insert_default().waker = waker;
+                    }
                 }
             }
         }
@@ -174,11 +179,16 @@ impl Reactor {
     fn end_task(&self, key: Key, output: Output) -> bool {
         let mut tasks = self.0.tasks.borrow_mut();
         let Some(slot) = tasks.unfinished(key) else { return false };
-        let (stage, joiner) = (replace(&mut slot.stage, Stage::Over(output)), slot.joiner.take());
+        slot.is_over = true;
+        let (future, joiner) =
+            (slot.future.take(), slot.links.as_mut().and_then(|links| links.joiner.take()));
+        if output.is_some() {
+            slot.links.get_or_insert_default().output = output;
+        }
         let removed = if slot.is_wanted { None } else { tasks.slots.remove(key) };
         tasks.unfinished -= 1;
         drop(tasks);
-        drop((stage, removed));
+        drop((future, removed));
         if let Some(joiner) = joiner {
             self.wake(joiner);
         }

@@ -35,7 +35,7 @@ impl Timers {
     }
 
     #[inline]
-    pub fn insert(&mut self, deadline: Instant, timer: Timer) -> Key {
+    pub fn insert(&mut self, deadline: Instant, timer: impl FnOnce() -> Timer) -> Key {
         let key = self.live.insert(timer);
         self.deadlines.push(Entry { deadline, key });
         key
@@ -53,15 +53,9 @@ impl Timers {
         self.live.remove(key)
     }
 
-    /// An interval keeps its slot, so that its handle stays good.
     #[inline]
-    fn take_due(&mut self, now: Instant, newest: Key) -> Option<(Entry, Timer)> {
-        let entry = self.deadlines.pop(now, newest, |key| self.live.contains(key))?;
-        let timer = match self.live.get_mut(entry.key)? {
-            Timer::Every(period, callback) => Timer::Every(*period, callback.clone()),
-            _ => self.live.remove(entry.key)?,
-        };
-        Some((entry, timer))
+    fn pop_due(&mut self, now: Instant, newest: Key) -> Option<Entry> {
+        self.deadlines.pop(now, newest, |key| self.live.contains(key))
     }
 }
 
@@ -87,8 +81,9 @@ impl Reactor {
         deadline: Instant,
         callback: impl FnOnce(&Reactor) -> R + 'static,
     ) -> Handle {
-        let callback = Callback::new(|it: &Reactor| it.conclude(Origin::Timer, callback(it)));
-        let key = self.0.timers.borrow_mut().insert(deadline, Timer::Once(callback));
+        let callback = |it: &Reactor| it.conclude(Origin::Timer, callback(it));
+        let timer = || Timer::Once(Callback::new(callback));
+        let key = self.0.timers.borrow_mut().insert(deadline, timer);
         Handle::new(self, Kind::Timer, key)
     }
 
@@ -106,7 +101,8 @@ impl Reactor {
         let handle = Handle::new(self, Kind::Timer, timers.live.next_key());
         let own = handle.clone();
         let beat = move |it: &Reactor| it.conclude(Origin::Timer, callback(it, &own));
-        timers.insert(Instant::now() + period, Timer::Every(period, Rc::new(RefCell::new(beat))));
+        timers
+            .insert(Instant::now() + period, || Timer::Every(period, Rc::new(RefCell::new(beat))));
         handle
     }
 
@@ -123,19 +119,32 @@ impl Reactor {
             return;
         }
         let (now, newest) = (Instant::now(), timers.borrow().live.next_key());
-        let take_due = || timers.borrow_mut().take_due(now, newest);
-        while let Some((entry, timer)) = take_due() {
+        let pop_due = || timers.borrow_mut().pop_due(now, newest);
+        while let Some(entry) = pop_due() {
             self.count(|it| it.timers += 1);
-            match timer {
-                Timer::Once(callback) => callback.call(self),
-                Timer::Sleep(parked) => self.resume(parked),
-                Timer::Every(period, callback) => {
-                    callback.borrow_mut()(self);
-                    let deadline = next_beat(entry.deadline, period, Instant::now());
-                    // If it has been cancelled, this is one more entry that is not live.
-                    timers.borrow_mut().deadlines.push(Entry { deadline, ..entry });
-                }
-            }
+            self.fire(entry);
+        }
+        timers.borrow_mut().live.tidy();
+    }
+
+    #[inline]
+    fn fire(&self, entry: Entry) {
+        let mut timers = self.0.timers.borrow_mut();
+        // An interval keeps its slot, so that its handle stays good.
+        if let Some(Timer::Every(period, callback)) = timers.live.get_mut(entry.key) {
+            let (period, callback) = (*period, callback.clone());
+            drop(timers);
+            callback.borrow_mut()(self);
+            let deadline = next_beat(entry.deadline, period, Instant::now());
+            // If it has been cancelled, this is one more entry that is not live.
+            return self.0.timers.borrow_mut().deadlines.push(Entry { deadline, ..entry });
+        }
+        let timer = timers.live.remove(entry.key);
+        drop(timers);
+        match timer {
+            Some(Timer::Once(callback)) => callback.call(self),
+            Some(Timer::Sleep(parked)) => self.resume(parked),
+            Some(Timer::Every(..)) | None => {}
         }
     }
 }
