@@ -1,0 +1,112 @@
+//! The event loop with neither `std` nor libc: `cargo run` in this folder.
+//!
+//! On each mechanism it uses timers, the pool, a signal, a file and TCP, checks what they did, and
+//! prints a line. That also makes it the library's test on targets where `std` cannot be linked.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::time::Duration;
+
+use rawloop::platform::file::File;
+use rawloop::platform::process::{ExitCode, Pid};
+use rawloop::platform::runtime::{Startup, Threads};
+use rawloop::platform::{Result, time};
+use rawloop::{
+    EventLoop, Fd, Instant, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream,
+};
+
+rawloop::platform::main!(main);
+
+const STEP: Duration = Duration::from_millis(10);
+
+fn main(startup: Startup) -> ExitCode {
+    for mechanism in Mechanism::ALL {
+        tour(mechanism, startup.threads).expect("the tour failed");
+    }
+    ExitCode::SUCCESS
+}
+
+fn tour(mechanism: Mechanism, threads: Threads) -> Result<()> {
+    let mut event_loop = EventLoop::with(Options { mechanism, ..Options::default() })?;
+    timers(&mut event_loop)?;
+    pool_and_signal(&mut event_loop, threads)?;
+    null_device(&mut event_loop)?;
+    event_loop.block_on(echo)??;
+    let statistics = event_loop.statistics();
+    assert_eq!((statistics.timers, statistics.pool_jobs, statistics.errors), (5, 4, 0));
+    assert!(statistics.turns < 50, "it spun: {statistics:?}");
+    Fd::STDOUT.write_all(format!("{}: {statistics:?}\n", mechanism.name()).as_bytes())
+}
+
+fn timers(event_loop: &mut EventLoop) -> Result<()> {
+    let (order, start, mut beats) = (Rc::new(RefCell::new(Vec::new())), Instant::now(), 0);
+    for steps in [3, 1] {
+        let order = order.clone();
+        event_loop.at(start + STEP * steps, move |_| {
+            assert!(start.elapsed() >= STEP * steps);
+            order.borrow_mut().push(steps);
+        });
+    }
+    event_loop.every(STEP / 20, move |_, this| {
+        beats += 1;
+        if beats == 3 {
+            this.cancel();
+        }
+    });
+    event_loop.run()?;
+    assert_eq!(order.take(), [1, 3]);
+    Ok(())
+}
+
+/// One of the pool's jobs sends the signal, and the run cannot end until that has been heard.
+fn pool_and_signal(event_loop: &mut EventLoop, threads: Threads) -> Result<()> {
+    let raise = || Pid::own().signal(Signal::SIGUSR1);
+    Signal::SIGUSR1.ignore()?;
+    event_loop.on_signal(Signal::SIGUSR1, |_, this| assert!(this.cancel()))?;
+    let pool = event_loop.pool(2, move |work| threads.spawn(work));
+    for _ in 0..3 {
+        pool.submit(|| time::sleep(STEP), |_, slept| slept)?;
+    }
+    let task = event_loop.spawn(async move { assert_eq!(pool.run(raise).await, Ok(Ok(()))) });
+    event_loop.run()?;
+    assert!(task.is_finished());
+    // It is ignored again, or this would end the process.
+    raise()
+}
+
+fn null_device(event_loop: &mut EventLoop) -> Result<()> {
+    let null = File::open(c"/dev/null")?;
+    let mut turns_left = 3;
+    event_loop.on_readable(null.fd(), move |reactor| {
+        turns_left -= 1;
+        if turns_left == 0 {
+            reactor.forget(null.fd());
+        }
+    })?;
+    event_loop.run()
+}
+
+async fn echo(reactor: Reactor) -> Result<()> {
+    let listener = TcpListener::bind(&reactor, ([127, 0, 0, 1], 0).into())?;
+    let address = listener.local_address()?;
+    let server = reactor.spawn(async move {
+        let (client, mut buffer) = (listener.accept().await?, [0; 64]);
+        while let count @ 1.. = client.read(&mut buffer).await? {
+            client.write_all(&buffer[..count]).await?;
+        }
+        Ok(())
+    });
+    let (client, mut reply) = (TcpStream::connect(&reactor, address).await?, [0; 64]);
+    client.write_all(b"hello").await?;
+    let count = client.read(&mut reply).await?;
+    assert_eq!(&reply[..count], b"hello");
+    drop(client);
+    server.await?
+}
