@@ -16,6 +16,7 @@ mod http;
 mod idle;
 mod isolation;
 mod names;
+mod notes;
 mod stopping;
 mod trace;
 mod usage;

@@ -30,7 +30,7 @@ struct Command {
 }
 
 const COMMANDS: &[Command] =
-    &[servers::COMMAND, client::COMMAND, hostinfo::COMMAND, bench::COMMAND, http::COMMAND];
+    &[servers::COMMAND, client::COMMAND, bench::COMMAND, http::COMMAND, hostinfo::COMMAND];
 
 /// Other names for commands, most of them from CS:APP chapter 12.
 const ALIASES: &[(&str, &str)] = &[

@@ -1,3 +1,5 @@
+//go:debug multipathtcp=0
+
 // An echo server in Go, with a goroutine for each client. With the argument "splice" it leaves the
 // copying to io.Copy, which between two sockets on Linux is splice.
 package main
@@ -35,7 +37,6 @@ func echo(client net.Conn, splice bool) {
 func main() {
 	// Keep-alive probes would cost four more calls for each client. Nagle is off by default.
 	config := net.ListenConfig{KeepAlive: -1}
-	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), "tcp4", "127.0.0.1:0")
 	if err != nil {
 		panic(err)
