@@ -47,7 +47,7 @@
 //! ```
 //! use rawloop::{EventLoop, Mechanism, Options, Refused};
 //!
-//! let options = Options { mechanism: Mechanism::Poll, cap: Some(1), ..Options::default() };
+//! let options = Options { mechanism: Mechanism::Poll, cap: Some(1) };
 //! let mut event_loop = EventLoop::with(options)?;
 //! event_loop.schedule(|_| Err("out of paper")).unwrap();
 //! let Err(Refused(callback)) = event_loop.schedule(|_| ()) else { panic!("the queue is full") };

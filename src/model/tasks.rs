@@ -19,7 +19,7 @@ use super::console::Console;
 use super::door::Knock;
 use super::server::Server;
 use crate::protocol::Job;
-use crate::reactor::{EventLoop, Options, Reactor, TcpStream};
+use crate::reactor::{EventLoop, Reactor, TcpStream};
 use crate::selector::{Interest, Trigger};
 
 /// Clients let in per turn.
@@ -73,7 +73,7 @@ async fn serve(shared: &Shared, stream: TcpStream) -> News {
 }
 
 pub fn run(server: &mut Server) -> Result<()> {
-    let mut event_loop = EventLoop::with(Options { spin: server.spin, ..Options::default() })?;
+    let mut event_loop = EventLoop::new()?;
     let shared = Rc::new(Shared {
         reactor: event_loop.reactor(),
         handler: RefCell::new(server.handler.duplicate()?),
@@ -92,7 +92,7 @@ pub fn run(server: &mut Server) -> Result<()> {
             _ => {}
         }
         server.door.close_if_shut();
-        event_loop.turn(server.timeout(None))?;
+        event_loop.turn_with(server.timeout(None), &mut server.spin)?;
         shared.handler.borrow_mut().log.flush();
         for news in shared.news.borrow_mut().drain(..) {
             match news {

@@ -17,7 +17,7 @@ use rawloop_platform::{Errno, Fd, OwnedFd, Result};
 use super::registration::Waiters;
 use super::slab::Key;
 use super::watchers::Watchers;
-use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watch, slot};
+use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watch};
 
 /// No descriptor has this number.
 pub const BELL: Token = Token(u64::MAX);
@@ -90,7 +90,9 @@ impl Descriptors {
 
     /// Makes an entry that is not yet watched for anything.
     pub fn insert(&mut self, fd: Fd, trigger: Option<Trigger>, audience: Audience) -> Result<()> {
-        let place = slot(&mut self.entries, fd);
+        // `selector::slot` reserves far ahead, which is free only with an allocator that maps pages.
+        self.entries.resize_with(self.entries.len().max(fd.index() + 1), || None);
+        let place = &mut self.entries[fd.index()];
         if place.is_some() {
             return Err(Errno::EEXIST);
         }

@@ -32,13 +32,11 @@ pub struct Options {
     pub mechanism: Mechanism,
     /// The length of the ready queue at which [`Reactor::schedule`] refuses. By default, none.
     pub cap: Option<usize>,
-    /// How long it may look for events before it sleeps. By default it does not.
-    pub spin: Spin,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mechanism: Mechanism::Native, cap: None, spin: Spin::default() }
+        Self { mechanism: Mechanism::Native, cap: None }
     }
 }
 
@@ -47,7 +45,6 @@ impl Default for Options {
 /// Dropping it drops all the work that is left.
 pub struct EventLoop {
     reactor: Reactor,
-    spin: Spin,
     // Both are empty between turns, and kept for their memory.
     events: Vec<Event>,
     woken: Vec<Waiter>,
@@ -76,7 +73,7 @@ impl EventLoop {
             is_stopping: Default::default(),
         };
         let reactor = Reactor(Rc::new(core));
-        Ok(Self { reactor, spin: options.spin, events: Vec::new(), woken: Vec::new() })
+        Ok(Self { reactor, events: Vec::new(), woken: Vec::new() })
     }
 
     /// A reactor for a task to keep.
@@ -121,9 +118,14 @@ impl EventLoop {
     /// Sleeps until there is something to do, for at most `limit`, and does it. A signal's handler
     /// ends the sleep too, so a loop of your own around this can look at a flag.
     pub fn turn(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.turn_with(limit, &mut Spin::default())
+    }
+
+    /// As [`turn`](Self::turn), but `spin` may look for events for a moment before the sleep.
+    pub fn turn_with(&mut self, limit: Option<Duration>, spin: &mut Spin) -> Result<()> {
         self.reactor.count(|it| it.turns += 1);
-        self.wait(limit)?;
-        let Self { reactor, events, woken, .. } = self;
+        self.wait(limit, spin)?;
+        let Self { reactor, events, woken } = self;
         events.drain(..).for_each(|event| reactor.dispatch(event, woken));
         reactor.read_inbox();
         reactor.take_ready().for_each(|callback| callback.call(reactor));
@@ -139,7 +141,7 @@ impl EventLoop {
     }
 
     /// The timeout is worked out afresh each time, so an interrupted wait makes no timer late.
-    fn wait(&mut self, limit: Option<Duration>) -> Result<()> {
+    fn wait(&mut self, limit: Option<Duration>, spin: &mut Spin) -> Result<()> {
         const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
         let core = &*self.reactor.0;
         let mut descriptors = core.descriptors.borrow_mut();
@@ -151,7 +153,7 @@ impl EventLoop {
         };
         if timeout != AT_ONCE && core.inbox.fall_asleep() {
             let look = |timeout| descriptors.wait(&mut self.events, timeout);
-            let waited = self.spin.wait(timeout, look);
+            let waited = spin.wait(timeout, look);
             core.inbox.wake_up();
             waited?;
         } else if descriptors.watched > 0 {

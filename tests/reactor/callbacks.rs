@@ -31,7 +31,7 @@ fn callbacks_run_in_order(mut event_loop: EventLoop) {
 }
 
 fn the_cap_hands_a_callback_back(like: EventLoop) {
-    let options = Options { mechanism: like.mechanism(), cap: Some(2), ..Options::default() };
+    let options = Options { mechanism: like.mechanism(), cap: Some(2) };
     let (mut event_loop, log) = (EventLoop::with(options).unwrap(), Log::new());
     let first = event_loop.schedule(log.says(1)).unwrap();
     event_loop.schedule(log.says(2)).unwrap();
