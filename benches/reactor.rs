@@ -1,8 +1,8 @@
-//! The event loop beside tokio, libuv and calloop: `cargo bench --bench reactor [-- WORD]`.
+//! The event loop beside tokio, libuv and calloop: `cargo bench --bench reactor [-- WORDS]`.
 //!
-//! A word picks the rows whose title has it. Each figure comes from a process of its own, and a
-//! round takes the loops in random order. Machines drift, so the last column is the median over the
-//! rounds of the best peer's figure divided by ours, with the lowest and the highest.
+//! Words pick rows by title or size: `fire 100000`. Each figure comes from a process of its own, and
+//! a round takes the loops in random order. Machines drift, so the last column is the median over
+//! the rounds of the best peer's figure divided by ours, with the lowest and the highest.
 
 #[path = "peers/loops/src/cases.rs"]
 mod cases;
@@ -194,9 +194,8 @@ fn main() {
     println!("{:32}{:>8}{names}   best peer / rawloop", "", "how many");
     for (title, case, sizes) in ROWS {
         for size in *sizes {
-            let label = format!("{title:32}{size:>8}");
-            if words.iter().all(|word| label.contains(word.as_str())) {
-                println!("{label}{}", row(&peers, case, *size));
+            if words.iter().all(|&word| title.contains(word) || *word == size.to_string()) {
+                println!("{title:32}{size:>8}{}", row(&peers, case, *size));
             }
         }
     }

@@ -91,7 +91,8 @@ fn two_thousand_connections_take_one_thread_and_under_a_megabyte(mut event_loop:
         assert!(client.read_exact(&mut reply).is_ok() && &reply == b"hello");
     }
     let held = HELD.get() - before;
-    assert!(held < 1_000_000 && threads() == threads_before, "{held} bytes");
+    println!("{} connections hold {held} bytes", clients.len());
+    assert!(held < 1_000_000 && threads() == threads_before);
 }
 
 fn work_that_is_over_gives_its_memory_back(mut event_loop: EventLoop) {
