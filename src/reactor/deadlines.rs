@@ -56,7 +56,7 @@ struct Level {
 
 struct Bucket {
     entries: Vec<Entry>,
-    /// The earliest deadline among them, or [`never`].
+    /// The earliest deadline among them, or [`never()`].
     earliest: Instant,
 }
 
