@@ -162,7 +162,7 @@
 //! # Without `std`
 //!
 //! Nothing above changes. [`platform`] has the syscalls, and its `main!` gives a binary an entry
-//! point, an allocator and threads; `examples/bare` is such a program. To wait on descriptors
+//! point, an allocator and threads; `tests/bare` is such a program. To wait on descriptors
 //! with no loop around it, use a [`selector`].
 
 #![cfg_attr(not(test), no_std)]

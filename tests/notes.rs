@@ -95,7 +95,7 @@ fn stuck_client(mut server: Server) -> String {
     settle(&server);
     client.send("lo\n");
     client.expect("hello\n");
-    client.repeat_until_blocked(&b"flood\n".repeat(100_000));
+    client.send_until_blocked();
     server.wait_for("EPOLLOUT");
     client.shutdown(Shutdown::Write).unwrap();
     client.read_rest();

@@ -143,10 +143,27 @@ fn the_handler_and_the_interrupted_accept_are_shown() {
 }
 
 #[test]
-fn any_command_can_be_traced_and_a_clients_bytes_stay_text() {
+fn a_clients_bytes_stay_text() {
     let server = Server::echo("poll", "");
     let ran = run(rawloop(&format!("--trace client 127.0.0.1 {}", server.port)), b"\x1b[2J\n");
     assert_eq!(ran.stdout, "\x1b[2J\n");
     assert!(ran.stderr.contains(r#""\x1b[2J\n""#) && !ran.stderr.contains('\x1b'), "{ran:?}");
     assert!(ran.stderr.lines().all(|line| line.starts_with('[')));
+}
+
+#[test]
+fn the_other_commands_work_while_traced() {
+    for arguments in ["hostinfo 127.0.0.1", "bench --clients 2 --lines 2 --models procs,poll"] {
+        let ran = run(rawloop(&format!("{arguments} --trace")), b"");
+        assert!(ran.code == Some(0) && ran.stderr.contains("] write(1, "), "{arguments}: {ran:?}");
+    }
+    let root = Scratch::new();
+    let script =
+        root.file("cgi-bin/script", "#!/bin/sh\nprintf 'Content-Type: text/plain\\n\\nran'\n");
+    std::fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = rawloop("http 0 --trace");
+    command.arg(&root.0);
+    let server = Server::start(command);
+    assert!(server.connect().exchange(b"GET /cgi-bin/script HTTP/1.0\r\n\r\n").ends_with(b"ran"));
+    server.wait_for("cgi-bin/script\") ...");
 }

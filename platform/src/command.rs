@@ -15,7 +15,7 @@ use crate::limits::DescriptorLimit;
 use crate::os;
 use crate::process::{self, ExitCode, Pid};
 use crate::signal::{self, Signal};
-use crate::{Errno, Fd, Mode, Result, fd};
+use crate::{Errno, Fd, Mode, Result, fd, trace};
 
 /// A program to start. It gets descriptors 0 to 2 only, and every signal at its default.
 pub struct Command<'a> {
@@ -66,6 +66,9 @@ impl Command<'_> {
         keep: Fd,
         limit: DescriptorLimit,
     ) -> Result<Infallible> {
+        if self.standard[2] != Fd::STDERR {
+            trace::disable();
+        }
         for (from, to) in self.standard.into_iter().zip([Fd::STDIN, Fd::STDOUT, Fd::STDERR]) {
             if from != to {
                 // SAFETY: in this child, nothing will miss the descriptor that is replaced.

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 
 use crate::os::signal::{self as os, SA_RESTART, SavedAction};
 use crate::signal::{Action, Signal};
-use crate::{Errno, Fd, Mode, OwnedFd, Result, pipe, process};
+use crate::{Errno, Fd, Mode, OwnedFd, Result, pipe, process, trace};
 
 const NO_PIPE: i32 = -1;
 
@@ -66,7 +66,8 @@ extern "C" fn on_signal(signal: u32) {
     let inlet = INLETS[signal as usize].load(SeqCst);
     if inlet != NO_PIPE {
         // A pipe that is full is readable already.
-        Errno::preserved(|| _ = Fd::from_raw(inlet).write(&[0]));
+        let ring = || _ = Fd::from_raw(inlet).write(&[0]);
+        trace::handler(Signal(signal), || Errno::preserved(ring));
     }
     HANDLERS_RUNNING.fetch_sub(1, SeqCst);
 }

@@ -37,11 +37,7 @@ pub trait Talk {
     /// Sends `bytes` and half-closes, reading all the while, and gives all that came back.
     fn exchange(&self, bytes: &[u8]) -> Vec<u8>;
     /// Sends without reading until the server has stopped taking bytes, and gives what was sent.
-    fn send_until_blocked(&self) -> Vec<u8> {
-        self.repeat_until_blocked(&random_lines(7, 1 << 20))
-    }
-    /// The same, with these lines over and over.
-    fn repeat_until_blocked(&self, lines: &[u8]) -> Vec<u8>;
+    fn send_until_blocked(&self) -> Vec<u8>;
     /// Closes with a reset instead of a FIN.
     fn reset(self);
 }
@@ -98,10 +94,10 @@ impl Talk for TcpStream {
     }
 
     #[track_caller]
-    fn repeat_until_blocked(&self, lines: &[u8]) -> Vec<u8> {
+    fn send_until_blocked(&self) -> Vec<u8> {
         // Above what the kernel's four buffers can grow to.
         const UNBOUNDED: usize = 200 << 20;
-        let (mut sent, mut refusals) = (Vec::new(), 0);
+        let (lines, mut sent, mut refusals) = (random_lines(7, 1 << 20), Vec::new(), 0);
         self.set_nonblocking(true).unwrap();
         while refusals < 15 {
             let next = &lines[sent.len() % lines.len()..];

@@ -5,7 +5,7 @@
 
 use core::fmt::{self, Display, from_fn};
 
-use super::show::{Call, data, flags, joined, named, names, number, timeout, typed_flags};
+use super::show::{Call, Names, data, flags, joined, named, names, number, timeout, typed_flags};
 use crate::address::RawAddress;
 use crate::limits::Limit;
 use crate::os::{self, abi};
@@ -14,6 +14,12 @@ use crate::process::Ending;
 use crate::select::FdSet;
 use crate::signal::Signal;
 use crate::time::Timeval;
+
+const REQUESTS: Names = &[
+    (abi::FIONBIO, "FIONBIO"),
+    (os::fd::GET_TERMINAL_SETTINGS, "get a terminal's settings"),
+    (os::inspect::TIOCGWINSZ, "TIOCGWINSZ"),
+];
 
 /// What goes between the brackets.
 pub(super) fn question(call: &Call) -> impl Display {
@@ -46,7 +52,7 @@ pub(super) fn question(call: &Call) -> impl Display {
                 call.path(1)
             ),
             "execve" | "chdir" => call.path(0).fmt(out),
-            "ioctl" => write!(out, "{fd}, {}", named(call.bits(1), names![FIONBIO])),
+            "ioctl" => write!(out, "{fd}, {}", named(call.bits(1), REQUESTS)),
             "fcntl" => write!(
                 out,
                 "{fd}, {}, {}",
@@ -192,7 +198,7 @@ fn address(raw: Option<&RawAddress>) -> impl Display {
 
 /// An option's number means something only within its level.
 fn option(call: &Call) -> impl Display {
-    let names: super::show::Names = match call.bits(1) {
+    let names: Names = match call.bits(1) {
         abi::SOL_SOCKET => names![SO_REUSEADDR, SO_REUSEPORT, SO_LINGER, SO_ERROR],
         abi::IPPROTO_TCP => names![TCP_NODELAY],
         abi::IPPROTO_IPV6 => names![IPV6_V6ONLY],

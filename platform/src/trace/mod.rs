@@ -8,7 +8,7 @@
 //!
 //! A call that may sleep takes two lines, so that it shows while it does. Any other takes one.
 //!
-//! A line is put together on the stack and leaves in one write that bypasses [`kernel::call`]. So
+//! A line is put together on the stack and leaves in one write that bypasses `kernel::call`. So
 //! this is safe in a signal handler and in a forked child, and it leaves the errno cell alone. When
 //! it is off, it costs each call one load and one branch.
 
@@ -30,6 +30,12 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 pub fn enable() {
     os::trace::prepare();
     IS_ON.store(true, Relaxed);
+}
+
+/// For a child whose standard error is about to become somebody's input.
+pub(crate) fn disable() {
+    note("--- standard error is redirected, so this process's trace ends ---");
+    IS_ON.store(false, Relaxed);
 }
 
 #[inline]
