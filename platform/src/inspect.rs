@@ -19,8 +19,8 @@ pub const ARCH: &str = if cfg!(target_arch = "x86_64") { "x86_64" } else { "aarc
 /// What a family holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
-    /// Its own memory in bytes, where a page that members share counts once. Sockets and the rest
-    /// of the kernel's memory are not in it.
+    /// Its own memory in bytes, where a page that members share counts once. The program's file,
+    /// sockets and the rest of the kernel's memory are not in it.
     pub memory: u64,
     /// Over all its processes.
     pub threads: u64,

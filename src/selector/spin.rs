@@ -14,7 +14,7 @@ const WARM_UP: u8 = 8;
 /// A peer on our own CPU acts only while we are off it, so its event is there after exactly one
 /// yield. This many such waits in a row are no accident.
 const HAND_OVERS_WHEN_SHARED: u8 = 8;
-/// Short waits to sleep through before trying a shared CPU again.
+/// The most short waits to sleep through before trying again.
 const BACK_OFF: u8 = 200;
 
 /// Decides, wait by wait, whether to spin before sleeping.
@@ -23,13 +23,15 @@ pub struct Spin {
     limit: Duration,
     /// How many more short waits it takes to start.
     countdown: u8,
+    /// What the last spin that found nothing set the countdown to.
+    penalty: u8,
     hand_overs: u8,
 }
 
 impl Spin {
     /// Spins for at most `limit` in each wait. With zero it never does, and never reads the clock.
     pub const fn new(limit: Duration) -> Self {
-        Self { limit, countdown: WARM_UP, hand_overs: 0 }
+        Self { limit, countdown: WARM_UP, penalty: 0, hand_overs: 0 }
     }
 
     /// Stops spinning until it has warmed up again. Call it after work that is slow beside a
@@ -58,17 +60,23 @@ impl Spin {
             process::yield_cpu();
             (spent, yields) = (start.elapsed(), yields + 1);
         }
+        if self.countdown == 0 && spent >= self.limit {
+            // One late event amid quick ones costs one sleep, and each miss after it twice as many.
+            self.penalty = self.penalty.saturating_mul(2).clamp(1, BACK_OFF);
+            self.countdown = self.penalty;
+        }
         let found = look(timeout.map(|timeout| timeout.saturating_sub(spent)))?;
-        if found && start.elapsed() <= self.limit {
+        // A wait that slept includes the very wake-up that spinning saves, so it may be longer.
+        if !found || start.elapsed() > self.limit.saturating_mul(2) {
+            self.countdown = self.countdown.max(WARM_UP.min(self.countdown.saturating_add(1)));
+        } else if spent.is_zero() {
             self.countdown = self.countdown.saturating_sub(1);
-        } else if self.countdown < WARM_UP {
-            // One late event amid quick ones is no reason to warm up from the start.
-            self.countdown += 1;
         }
         Ok(())
     }
 
     fn found_after(&mut self, yields: u64) {
+        self.penalty = 0;
         match yields {
             0 => {}
             1 => self.hand_overs += 1,

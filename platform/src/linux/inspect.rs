@@ -58,10 +58,13 @@ pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
     Ok(Duration::from_millis(ticks * TICK_MILLISECONDS))
 }
 
-/// The proportional set size charges each page to its sharers in equal parts.
+/// The proportional set size charges each page to its sharers in equal parts. Pages of the program's
+/// file are left out, as macOS does: they are the page cache's, whoever has them mapped.
 pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     let sizes = read(&format!("{pid}/smaps_rollup"))?;
-    let kibibytes = number(sizes.split_once("\nPss:").ok_or(Errno::EPROTO)?.1, 0)?;
+    let size = |name| number(sizes.split_once(name).ok_or(Errno::EPROTO)?.1, 0);
+    // Linux tells the kinds apart from 5.3 on.
+    let kibibytes = size("\nPss:")? - size("\nPss_File:").unwrap_or(0);
     let threads = field(&read(&format!("{pid}/stat"))?, THREADS)?;
     Ok(Footprint { memory: kibibytes * 1024, threads, processes: 1 })
 }
