@@ -8,6 +8,7 @@ use alloc::string::String;
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
+use rawloop_platform::file::Kind;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Fd, PIPE_BUF};
 
@@ -27,6 +28,8 @@ pub struct Log {
     text: String,
     /// Where the line being written begins.
     line_start: usize,
+    /// The longest write that stays in one piece, once it has had to be asked.
+    whole_bytes: Option<usize>,
 }
 
 impl Log {
@@ -41,10 +44,12 @@ impl Log {
         self.push(itoa::Buffer::new().format(number))
     }
 
-    /// Ends the current line. No write of several lines is longer than a pipe keeps together.
+    /// Ends the current line.
     pub fn end_line(&mut self) {
         self.text.push('\n');
-        if self.text.len() > PIPE_BUF {
+        if self.text.len() > PIPE_BUF
+            && self.text.len() > *self.whole_bytes.get_or_insert_with(whole_bytes)
+        {
             self.flush();
         }
         self.line_start = self.text.len();
@@ -57,6 +62,12 @@ impl Log {
             self.text.drain(..core::mem::take(&mut self.line_start));
         }
     }
+}
+
+/// A pipe may mix a long write with another writer's. A file or a terminal takes it whole.
+fn whole_bytes() -> usize {
+    let is_pipe = Fd::STDERR.metadata().is_ok_and(|it| it.kind() == Kind::Channel);
+    if is_pipe { PIPE_BUF } else { 64 * 1024 }
 }
 
 impl Write for Log {
