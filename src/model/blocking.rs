@@ -9,7 +9,8 @@ use rawloop_platform::socket::Stream;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Mode, stop};
 
-use super::connection::{Connection, Handler, Step};
+use super::connection::{Connection, Step};
+use super::handler::Handler;
 use crate::tally::Count;
 
 pub fn serve(socket: Stream, handler: &mut Handler, idle_timeout: Option<Duration>) {

@@ -10,48 +10,17 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem::take;
 
-use rawloop_platform::memory::Pages;
 use rawloop_platform::relay::Relay;
 use rawloop_platform::socket::Stream;
 use rawloop_platform::{Errno, Result};
 
+use super::handler::{BULK_BYTES, Handler};
 use crate::log::Log;
 use crate::protocol::{Client, FilePart, Input, Job, Protocol, Then};
 use crate::selector::Interest;
-use crate::tally::Tally;
 
-/// Bulk transfers stop getting faster at this size.
-const READ_BYTES: usize = 256 * 1024;
-/// From this size on, `splice` saves more in copying than its extra call costs.
-const RELAY_FROM_BYTES: usize = 32 * 1024;
 /// The most of a file to send in one step.
 const FILE_STEP_BYTES: u64 = 2 * 1024 * 1024;
-
-/// What a thread lends to whichever connection it is serving.
-pub struct Handler {
-    pub protocol: Box<dyn Protocol>,
-    pub log: Log,
-    pub tally: Tally,
-    buffer: Pages,
-    relay: Option<Result<Relay>>,
-}
-
-impl Handler {
-    pub fn new(protocol: Box<dyn Protocol>, tally: Tally) -> Result<Self> {
-        Ok(Self {
-            protocol,
-            log: Log::default(),
-            tally,
-            buffer: Pages::new(READ_BYTES)?,
-            relay: None,
-        })
-    }
-
-    /// A handler for another thread.
-    pub fn duplicate(&self) -> Result<Self> {
-        Self::new(self.protocol.duplicate(), self.tally)
-    }
-}
 
 /// How a step ended.
 pub enum Step {
@@ -163,8 +132,9 @@ impl Connection {
     /// Reads behind a gap that the held input is then copied into, so the protocol sees one slice.
     fn read(&mut self, socket: &Stream, handler: &mut Handler, send: impl Sender) -> Result<()> {
         let held = self.backlog.as_deref().map_or(&[][..], |backlog| &backlog.input);
+        let count = socket.receive(&mut handler.buffer[held.len()..])?;
+        handler.note_read(socket.fd(), count);
         let Handler { protocol, log, tally, buffer, .. } = handler;
-        let count = socket.receive(&mut buffer[held.len()..])?;
         buffer[..held.len()].copy_from_slice(held);
         protocol.input_arrived();
         let input = Input {
@@ -220,7 +190,7 @@ impl Connection {
 
     /// Has the kernel return a bulk stream by itself. False if an ordinary read is called for.
     fn relay(&mut self, socket: &Stream, handler: &mut Handler) -> Result<bool> {
-        if (self.last_read as usize) < RELAY_FROM_BYTES || !handler.protocol.is_verbatim() {
+        if (self.last_read as usize) < BULK_BYTES || !handler.protocol.is_verbatim() {
             return Ok(false);
         }
         let Ok(relay) = handler.relay.get_or_insert_with(Relay::new) else {
@@ -238,6 +208,7 @@ impl Connection {
             // The pipe is the next client's too, so nothing may stay in it.
             self.owe(relay.take_rest()?);
         }
+        handler.note_read(socket.fd(), count);
         Ok(true)
     }
 

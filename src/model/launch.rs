@@ -14,10 +14,10 @@ use rawloop_platform::runtime::Threads;
 use rawloop_platform::socket::Listener;
 use rawloop_platform::{Errno, Mode, children, limits, stop, time};
 
-use super::connection::Handler;
 use super::console::Console;
 use super::door::Door;
 use super::engine::Engine;
+use super::handler::Handler;
 use super::server::Server;
 use super::{Accept, Model, workers};
 use crate::failure::{Context, Failure, Result};

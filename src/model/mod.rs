@@ -18,6 +18,7 @@ mod connection;
 mod console;
 mod door;
 mod engine;
+mod handler;
 mod idle;
 mod iterative;
 mod launch;

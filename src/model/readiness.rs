@@ -78,7 +78,7 @@ impl Loop<'_> {
         let mut events = Vec::new();
         while !self.server.is_done() {
             self.watch_door()?;
-            self.server.handler.log.flush();
+            self.server.handler.end_turn(&mut self.server.spin);
             let queued = take(&mut self.queue);
             let timeout = match queued[..] {
                 [] => self.server.timeout(self.idle.next_check()),

@@ -11,9 +11,9 @@ use rawloop_platform::socket::Stream;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Errno, Fd, children, stop};
 
-use super::connection::Handler;
 use super::console::Console;
 use super::door::Door;
+use super::handler::Handler;
 use crate::log::Log;
 use crate::protocol::Job;
 use crate::selector::{Spin, Trigger};

@@ -14,9 +14,10 @@ use rawloop_platform::socket::Stream;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Fd, Result};
 
-use super::connection::{Connection, Handler, Step};
+use super::connection::{Connection, Step};
 use super::console::Console;
 use super::door::Knock;
+use super::handler::Handler;
 use super::server::Server;
 use crate::protocol::Job;
 use crate::reactor::{EventLoop, Reactor, TcpStream};
@@ -93,7 +94,7 @@ pub fn run(server: &mut Server) -> Result<()> {
         }
         server.door.close_if_shut();
         event_loop.turn_with(server.timeout(None), &mut server.spin)?;
-        shared.handler.borrow_mut().log.flush();
+        shared.handler.borrow_mut().end_turn(&mut server.spin);
         for news in shared.news.borrow_mut().drain(..) {
             match news {
                 News::Knock => accept(server, &shared),

@@ -101,7 +101,7 @@ pub fn run(server: &mut Server, mut ring: Ring) -> Result<()> {
     this.poll_console();
     while !this.server.is_done() {
         this.request_accept();
-        this.server.handler.log.flush();
+        this.server.handler.end_turn(&mut this.server.spin);
         let timeout = this.server.timeout(this.idle.next_check());
         this.server.spin.wait(timeout, |timeout| ring.turn(&mut this.requests, timeout))?;
         this.turn = this.turn.wrapping_add(1);
