@@ -42,6 +42,8 @@ pub struct Connection {
     /// How many bytes the last read brought.
     last_read: u32,
     has_progressed: bool,
+    /// [`Then::Close`] is kept here, so that an ordinary end allocates nothing.
+    is_closing: bool,
     logs_first: bool,
 }
 
@@ -78,7 +80,7 @@ impl Connection {
     /// triggering it gets its next step on the next turn.
     pub fn wants(&self) -> Interest {
         let awaits_input = self.backlog.as_deref().is_none_or(Backlog::awaits_input);
-        if awaits_input { Interest::READ } else { Interest::WRITE }
+        if awaits_input && !self.is_closing { Interest::READ } else { Interest::WRITE }
     }
 
     /// Whether anything has happened since the last call that restarts the idle timeout.
@@ -112,6 +114,7 @@ impl Connection {
             sent => sent,
         };
         match self.backlog.as_deref_mut() {
+            _ if self.is_closing => Ok(()),
             Some(backlog) if backlog.owes_output() => Ok(()),
             Some(backlog) if backlog.is_lingering => match socket.receive(&mut handler.buffer)? {
                 0 => Err(Errno::ENOTCONN),
@@ -176,10 +179,11 @@ impl Connection {
             [] => 0,
             reply => send(reply, answer.file.is_some())?,
         };
+        self.is_closing = matches!(answer.then, Then::Close);
         let backlog = Backlog {
             output: answer.reply[sent..].to_vec(),
             file: answer.file,
-            then: answer.then,
+            then: if self.is_closing { Then::Read } else { answer.then },
             input: bytes[answer.consumed..].to_vec(),
             ..Backlog::default()
         };
@@ -215,17 +219,19 @@ impl Connection {
     /// Sends what is owed and, if that was all, does what the protocol said should follow.
     fn settle(&mut self, socket: &Stream) -> Result<Step> {
         self.send_owed(socket)?;
-        let Some(backlog) = self.backlog.as_deref_mut().filter(|it| !it.owes_output()) else {
-            return Ok(Step::Again);
+        let backlog = match self.backlog.as_deref_mut() {
+            Some(backlog) if backlog.owes_output() => return Ok(Step::Again),
+            _ if self.is_closing => return Ok(Step::Finished),
+            Some(backlog) => backlog,
+            None => return Ok(Step::Again),
         };
         Ok(match take(&mut backlog.then) {
-            Then::Close => Step::Finished,
             Then::HandOff(job) => Step::HandOff(job, take(&mut backlog.input)),
             Then::Linger => {
                 (backlog.is_lingering, backlog.input) = (true, Vec::new());
                 socket.shutdown_write().map(|()| Step::Again)?
             }
-            later @ (Then::Read | Then::Serve) => {
+            later => {
                 backlog.then = later;
                 Step::Again
             }

@@ -86,6 +86,8 @@ impl Protocol for Echo {
 
     fn will_be_forked(&mut self) {
         self.own_total = Some(0);
+        // `memchr` stores its choice of code on first use, and each child would copy a page for it.
+        core::hint::black_box((complete(b"\n"), pieces(b"\n").count()));
     }
 
     fn is_patient(&self) -> bool {
