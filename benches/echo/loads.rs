@@ -24,7 +24,6 @@ pub enum Measure {
 
 const TUNED: &str = "rawloop servers 0 --quiet";
 const RAW: &str = "rawloop servers 0 --quiet --raw";
-const RAW_NO_SPIN: &str = "rawloop servers 0 --quiet --raw --spin 0";
 const NO_SPIN: &str = "rawloop servers 0 --quiet --spin 0";
 const EPOLL: &str = "rawloop servers 0 --quiet --model epoll";
 const PROCS: &str = "rawloop servers 0 --quiet --model procs";
@@ -67,11 +66,6 @@ pub fn all() -> Vec<Load> {
         load("64 KiB lines, 10 connections", long, Rate, "1.2"),
         load("64 KiB lines, 10 connections, 8 pipelined", stream, Rate, "1.2"),
         Load { ours: RAW, peers: WITH_SPLICE, ..load("the same with `--raw`", stream, Cpu, "2") },
-        Load {
-            ours: RAW_NO_SPIN,
-            peers: WITH_SPLICE,
-            ..load("the same with `--raw --spin 0`", stream, Cpu, "2")
-        },
         load("connect, one line, close", churn, Cpu, "1"),
         Load {
             ours: PROCS,
