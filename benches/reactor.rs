@@ -4,7 +4,7 @@
 //! a round takes the loops in random order. Machines drift, so the last column is the median over
 //! the rounds of the best peer's figure divided by ours, with the lowest and the highest.
 
-#[path = "peers/loops/src/cases.rs"]
+#[path = "peers/loops/cases.rs"]
 mod cases;
 
 use std::os::fd::AsRawFd;
@@ -113,14 +113,21 @@ fn build_peers() -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("loop-peers");
     let build = |features: &str| {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--release", "--features", features, "--manifest-path"]);
-        cargo.arg(&manifest).arg("--target-dir").arg(&target).status().unwrap().success()
+        cargo.args(["build", "--quiet", "--release", "--examples", "--features", features]);
+        cargo
+            .arg("--manifest-path")
+            .arg(&manifest)
+            .arg("--target-dir")
+            .arg(&target)
+            .status()
+            .unwrap()
+            .success()
     };
     if !build("libuv") {
         eprintln!("going on without libuv");
         assert!(build(""), "cannot build the peers");
     }
-    target.join("release/loop-peers")
+    target.join("release/examples/loop-peers")
 }
 
 /// One figure, or what to show in its place.

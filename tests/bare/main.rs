@@ -1,4 +1,4 @@
-//! The event loop with neither `std` nor libc: `cargo run` in this folder.
+//! The event loop with neither `std` nor libc: `cargo run --example bare` in this folder.
 //!
 //! On each mechanism it uses timers, the pool, a signal, a file and TCP, checks what they did, and
 //! prints a line. That also makes it the library's test on targets where `std` cannot be linked.
