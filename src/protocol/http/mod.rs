@@ -22,8 +22,7 @@ mod tree;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt::Write;
-
-use rawloop_platform::socket::Stream;
+use core::net::SocketAddr;
 
 pub use self::cgi::Gateway;
 use self::reply::Reply;
@@ -85,18 +84,18 @@ impl Http {
                 (input.bytes.len(), Then::Linger)
             }
         };
-        self.record(input.bytes, input.client.socket, log);
+        self.record(input.bytes, || input.client.socket.peer_address().ok(), log);
         next
     }
 
     /// Logs the request that begins `head` and the last response, in the Common Log Format.
-    fn record(&self, head: &[u8], socket: &Stream, log: &mut Log) {
+    fn record(&self, head: &[u8], peer: impl FnOnce() -> Option<SocketAddr>, log: &mut Log) {
         if self.quiet {
             return;
         }
-        let _ = match socket.peer_address() {
-            Ok(peer) => write!(log, "{}", peer.ip().to_canonical()),
-            Err(_) => write!(log, "-"),
+        let _ = match peer() {
+            Some(peer) => write!(log, "{}", peer.ip().to_canonical()),
+            None => write!(log, "-"),
         };
         let (time, line) = (self.reply.clock.for_log(), request::first_line(head));
         let _ = write!(log, " - - [{time}] \"{}\" ", line.escape_ascii());

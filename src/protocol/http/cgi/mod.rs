@@ -18,6 +18,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::fmt::{Display, Write};
+use core::net::SocketAddr;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
@@ -87,8 +88,10 @@ pub fn job(http: Http) -> Job {
         let wire = Wire::new(socket, &input[request.length..], http.gateway.time_limit);
         let mut exchange = Exchange { http, wire, log, has_responded: false };
         exchange.http.reply.begin(request.method, None);
+        // By the time of the log line, the client may have had its response and closed.
+        let peer = socket.peer_address().ok();
         let served = exchange.serve(request);
-        exchange.finish(served, input);
+        exchange.finish(served, input, peer);
     })
 }
 
@@ -221,13 +224,13 @@ impl Exchange<'_> {
         self.http.reply.file.take().map_or(Ok(()), |part| self.wire.send_file(part))
     }
 
-    fn finish(mut self, mut served: Result<()>, head: &[u8]) {
+    fn finish(mut self, mut served: Result<()>, head: &[u8], peer: Option<SocketAddr>) {
         if let Err(refusal) = served
             && !self.has_responded
         {
             served = self.refuse(refusal);
         }
-        self.http.record(head, self.wire.socket, self.log);
+        self.http.record(head, || peer, self.log);
         self.log.flush();
         self.wire.close(served.is_ok());
     }
