@@ -10,6 +10,7 @@ use crate::support::*;
 for_models!(concurrent:
     a_partial_line_holds_up_nobody,
     a_client_that_never_reads_holds_up_nobody,
+    short_lines_that_are_never_read_all_come_back,
     a_flood_does_not_starve_a_polite_client,
     a_reused_descriptor_gets_nothing_of_its_last_owners,
     an_ended_client_sees_the_end_while_others_stay,
@@ -76,6 +77,22 @@ fn a_client_that_never_reads_holds_up_nobody(model: &str) {
         stuck.shutdown(Shutdown::Write).unwrap();
         assert_same(&stuck.read_rest(), &sent);
     }
+}
+
+/// One line a turn keeps a client on io_uring's ring, until a send that was made there falls short.
+fn short_lines_that_are_never_read_all_come_back(model: &str) {
+    let server = Server::echo(model, "--quiet");
+    let (mut stuck, polite, mut sent) = (server.connect(), server.connect(), Vec::new());
+    stuck.set_nonblocking(true).unwrap();
+    for seed in 0..30_000 {
+        let line = random_lines(seed, 3000);
+        let Ok(count) = stuck.write(&line) else { break };
+        sent.extend_from_slice(&line[..count]);
+        polite.echoes("a turn has passed\n");
+    }
+    stuck.set_nonblocking(false).unwrap();
+    stuck.shutdown(Shutdown::Write).unwrap();
+    assert_same(&stuck.read_rest(), &sent);
 }
 
 fn a_flood_does_not_starve_a_polite_client(model: &str) {
