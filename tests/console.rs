@@ -35,7 +35,7 @@ fn the_server_outlives_any_kind_of_input(model: &str) {
     let mut closed_pipe = with_stdin(model, Stdio::piped());
     closed_pipe.process.stdin.take().unwrap().write_all(b"unterminated").unwrap();
     closed_pipe.wait_for("command: unterminated");
-    let from_file = with_stdin(model, file("\u{feff}first\r\nlast"));
+    let from_file = with_stdin(model, file("\u{feff}first\rsecond\r\nlast"));
     assert_eq!(from_file.wait_for("first"), "command: first");
     from_file.wait_for("command: last");
     for server in [closed_pipe, from_file, with_stdin(model, Stdio::null())] {

@@ -64,9 +64,9 @@ impl Console {
             stop::request();
             return false;
         };
-        for piece in bytes[..count].split_inclusive(|&byte| byte == b'\n') {
+        for piece in bytes[..count].split_inclusive(is_line_end) {
             self.line.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.line.len() >= LINE_BYTES {
+            if piece.last().is_some_and(is_line_end) || self.line.len() >= LINE_BYTES {
                 obey(&core::mem::take(&mut self.line), tally);
             }
         }
@@ -75,6 +75,11 @@ impl Console {
         }
         count > 0
     }
+}
+
+/// CRLF is two ends with a blank line between, and blank lines are passed over.
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
 }
 
 fn obey(line: &[u8], tally: Tally) {
