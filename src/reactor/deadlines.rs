@@ -19,8 +19,8 @@ use rawloop_platform::time::Instant;
 
 use super::slab::Key;
 
-/// A tick is about 16 µs.
-const TICK_BITS: u32 = 14;
+/// A tick is about 66 µs.
+const TICK_BITS: u32 = 16;
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 /// A bucket of this size is cheap to search, and cheap to keep the memory of.
