@@ -43,7 +43,7 @@ pub fn is_requested() -> bool {
 }
 
 /// Whether a stop has taken two seconds, so that waiting for anyone else should end.
-pub fn is_overdue() -> bool {
+pub(crate) fn is_overdue() -> bool {
     REMINDERS.load(Relaxed) >= REMINDERS_UNTIL_OVERDUE
 }
 
