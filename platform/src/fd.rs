@@ -132,7 +132,7 @@ impl Fd {
 }
 
 /// Darwin refuses a longer read or write with `EINVAL`.
-const LARGEST_TRANSFER: usize = i32::MAX as usize;
+pub(crate) const LARGEST_TRANSFER: usize = i32::MAX as usize;
 
 impl fmt::Display for Fd {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

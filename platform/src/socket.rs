@@ -7,6 +7,7 @@ use core::net::{IpAddr, SocketAddr};
 use core::ops::Deref;
 
 use crate::address::RawAddress;
+use crate::fd::LARGEST_TRANSFER;
 use crate::file::File;
 use crate::os::{self, abi};
 use crate::poll::Interest;
@@ -140,7 +141,7 @@ impl Stream {
     /// Takes what has arrived. Zero means that the peer will send no more; it may still be reading.
     #[inline]
     pub fn receive(&self, buffer: &mut [u8]) -> Result<usize> {
-        let length = buffer.len().min(i32::MAX as usize);
+        let length = buffer.len().min(LARGEST_TRANSFER);
         // SAFETY: the kernel writes at most `length` bytes of `buffer`.
         unsafe { syscall!(recvfrom, self.fd(), buffer, length) }
     }
@@ -159,7 +160,7 @@ impl Stream {
 
     #[inline]
     fn send_with(&self, bytes: &[u8], flags: u32) -> Result<usize> {
-        let length = bytes.len().min(i32::MAX as usize);
+        let length = bytes.len().min(LARGEST_TRANSFER);
         // SAFETY: the kernel reads at most `length` bytes of `bytes`.
         unsafe { syscall!(sendto, self.fd(), bytes, length, flags) }
     }

@@ -75,6 +75,12 @@ impl<'a> Arguments<'a> {
         self.misuse(format_args!("{kind} '{}'", self.current))
     }
 
+    /// Fails with the message of the first conflict that applies.
+    pub fn refuse_any(&self, conflicts: &[(bool, &str)]) -> Result<()> {
+        let conflict = conflicts.iter().find(|(applies, _)| *applies);
+        conflict.map_or(Ok(()), |(_, what)| Err(self.misuse(what)))
+    }
+
     /// A usage error that points to the command's help.
     pub fn misuse(&self, what: impl Display) -> Failure {
         Failure::usage(format_args!("{what}; see rawloop {} --help", self.command))

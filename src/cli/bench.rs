@@ -182,8 +182,7 @@ impl<'a> Options<'a> {
                 "--connect starts no server, so leave out --models and --workers",
             ),
         ];
-        let conflict = conflicts.iter().find(|(applies, _)| *applies);
-        conflict.map_or(Ok(()), |(_, what)| Err(arguments.misuse(what)))
+        arguments.refuse_any(&conflicts)
     }
 
     fn targets(&self, startup: &Startup) -> Result<Vec<Target>> {

@@ -144,8 +144,7 @@ impl Serving {
                 "--max-clients counts in one process, so leave out --workers",
             ),
         ];
-        let conflict = conflicts.iter().find(|(applies, _)| *applies);
-        conflict.map_or(Ok(()), |(_, what)| Err(arguments.misuse(what)))
+        arguments.refuse_any(&conflicts)
     }
 }
 

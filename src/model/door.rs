@@ -15,6 +15,8 @@ use crate::log::Complaint;
 use crate::tally::{Count, Tally};
 
 const REST: Duration = Duration::from_millis(100);
+/// Calls of `accept` in one turn of an event loop.
+const ACCEPT_BUDGET: usize = 64;
 
 /// What an attempt to accept came to.
 pub enum Knock {
@@ -89,7 +91,7 @@ impl Door {
     }
 
     /// Calls `accept` once, if the door is open.
-    pub fn accept(&mut self) -> Knock {
+    fn accept(&mut self) -> Knock {
         match (self.open_listener(), &self.listener) {
             (Some(_), Some(listener)) => self.admit(listener.accept()),
             _ => Knock::Nobody,
@@ -143,5 +145,26 @@ impl Door {
     pub fn turn_away(&mut self, why: impl core::fmt::Display) {
         self.tally.add(Count::Departures, 1);
         self.cannot_serve.make(format_args!("closed a client: {why}"));
+    }
+}
+
+/// One turn's accepting. It is bounded, so that a burst of new clients does not starve the old.
+#[derive(Default)]
+pub struct Batch {
+    attempts: usize,
+}
+
+impl Batch {
+    /// `None` when nobody is waiting, or the rest must wait for the next turn.
+    pub fn next_client(&mut self, door: &mut Door) -> Option<Stream> {
+        while self.attempts < ACCEPT_BUDGET {
+            self.attempts += 1;
+            match door.accept() {
+                Knock::Client(client) => return Some(client),
+                Knock::Missed => {}
+                Knock::Nobody => break,
+            }
+        }
+        None
     }
 }

@@ -20,15 +20,13 @@ use rawloop_platform::{Fd, Result};
 
 use super::connection::{Connection, Step};
 use super::console::Console;
-use super::door::Knock;
+use super::door::Batch;
 use super::idle::IdleClock;
 use super::server::Server;
 use crate::selector::{Interest, Mechanism, Selector, Token, Trigger, Watch, slot};
 
 /// Steps that an edge-triggered client gets before the others have their turn.
 const STEP_BUDGET: usize = 4;
-/// Clients let in per turn.
-const ACCEPT_BUDGET: usize = 64;
 
 struct Client {
     socket: Stream,
@@ -126,12 +124,8 @@ impl Loop<'_> {
 
     fn accept(&mut self) {
         let interest = if self.trigger == Trigger::Edge { Interest::all() } else { Interest::READ };
-        for _ in 0..ACCEPT_BUDGET {
-            let socket = match self.server.door.accept() {
-                Knock::Client(socket) => socket,
-                Knock::Missed => continue,
-                Knock::Nobody => return,
-            };
+        let mut batch = Batch::default();
+        while let Some(socket) = batch.next_client(&mut self.server.door) {
             let fd = socket.fd();
             if let Err(error) = self.selector.add(fd, watch(fd, interest, self.trigger)) {
                 self.server.cannot_watch(fd, error);

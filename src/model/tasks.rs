@@ -16,15 +16,12 @@ use rawloop_platform::{Fd, Result};
 
 use super::connection::{Connection, Step};
 use super::console::Console;
-use super::door::Knock;
+use super::door::Batch;
 use super::handler::Handler;
 use super::server::Server;
 use crate::protocol::Job;
 use crate::reactor::{EventLoop, Reactor, TcpStream};
 use crate::selector::{Interest, Trigger};
-
-/// Clients let in per turn.
-const ACCEPT_BUDGET: usize = 64;
 
 /// What the tasks share.
 struct Shared {
@@ -122,12 +119,8 @@ fn announce(
 }
 
 fn accept(server: &mut Server, shared: &Rc<Shared>) {
-    for _ in 0..ACCEPT_BUDGET {
-        let socket = match server.door.accept() {
-            Knock::Client(socket) => socket,
-            Knock::Missed => continue,
-            Knock::Nobody => return,
-        };
+    let mut batch = Batch::default();
+    while let Some(socket) = batch.next_client(&mut server.door) {
         let (fd, theirs) = (socket.fd(), shared.clone());
         match TcpStream::from_socket(&shared.reactor, socket) {
             Ok(stream) => drop(shared.reactor.spawn(async move {

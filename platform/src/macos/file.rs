@@ -2,6 +2,7 @@
 
 use core::ffi::CStr;
 
+use crate::fd::LARGEST_TRANSFER;
 use crate::file::{Identity, Metadata, timestamp};
 use crate::{Fd, Result};
 
@@ -60,7 +61,7 @@ fn stat(call: impl FnOnce(&mut Stat) -> Result<usize>) -> Result<Metadata> {
 }
 
 pub(crate) fn read_at(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
-    let length = buffer.len().min(i32::MAX as usize);
+    let length = buffer.len().min(LARGEST_TRANSFER);
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.
     unsafe { syscall!(pread, fd, buffer, length, offset) }
 }
