@@ -130,19 +130,12 @@ impl Deadlines {
         }
     }
 
-    /// Takes the first live entry, if it is due by `now` and its key is older than `newest`.
+    /// Takes the first live entry, if it is due by `now`.
     #[inline]
-    pub fn pop(
-        &mut self,
-        now: Instant,
-        newest: Key,
-        is_live: impl Fn(Key) -> bool,
-    ) -> Option<Entry> {
+    pub fn pop(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<Entry> {
         loop {
             match self.first_near(&is_live) {
-                Some(entry) if entry.deadline > now || entry.key.serial >= newest.serial => {
-                    return None;
-                }
+                Some(entry) if entry.deadline > now => return None,
                 Some(entry) => {
                     self.remove_near(entry);
                     return Some(entry);
@@ -311,7 +304,7 @@ mod tests {
                     _ => {
                         let is_live = |key: Key| live[key.index as usize];
                         now = now + span / 64;
-                        while let Some(entry) = deadlines.pop(now, newest, is_live) {
+                        while let Some(entry) = deadlines.pop(now, is_live) {
                             assert!(entry.deadline <= now, "seed {seed}");
                             assert_eq!(Some(entry), model.pop_first(), "seed {seed}");
                         }

@@ -4,6 +4,7 @@
 //! would make a timer early by however long the turn had run.
 
 use alloc::rc::Rc;
+use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::time::Duration;
 
@@ -54,15 +55,17 @@ impl Timers {
     }
 
     #[inline]
-    fn pop_due(&mut self, now: Instant, newest: Key) -> Option<Entry> {
-        self.deadlines.pop(now, newest, |key| self.live.contains(key))
+    fn pop_due(&mut self, now: Instant) -> Option<Entry> {
+        self.deadlines.pop(now, |key| self.live.contains(key))
     }
 }
 
 impl Reactor {
     /// Runs `callback` once `delay` has passed, and never sooner.
     ///
-    /// Timers fire in the order of their deadlines, and ties in the order that they were made.
+    /// Timers fire in the order of their deadlines, and ties in the order that they were made. One
+    /// that is made while timers are firing waits for the next turn, however overdue it is.
+    ///
     /// They are as precise as the kernel's sleep, except under `poll` on macOS and under epoll
     /// before Linux 5.11, where a wait is rounded up to a millisecond.
     #[inline]
@@ -112,17 +115,28 @@ impl Reactor {
         removed.is_some()
     }
 
-    /// A timer that is made meanwhile waits for the next turn, even if it is due already.
+    /// Fires every timer that is due. One that is made meanwhile waits for the next turn, even if
+    /// it is due already; otherwise a timer that sets another could keep the turn from ending.
     pub(super) fn fire_timers(&self) {
         let timers = &self.0.timers;
         if timers.borrow().live.len() == 0 {
             return;
         }
-        let (now, newest) = (Instant::now(), timers.borrow().live.next_key());
-        let pop_due = || timers.borrow_mut().pop_due(now, newest);
+        let now = Instant::now();
+        let first_new = timers.borrow().live.next_key();
+        let mut postponed = Vec::new();
+        let pop_due = || timers.borrow_mut().pop_due(now);
         while let Some(entry) = pop_due() {
+            // A new timer may sort before older ones that are due, and must not hold them back.
+            if entry.key.serial >= first_new.serial {
+                postponed.push(entry);
+                continue;
+            }
             self.count(|it| it.timers += 1);
             self.fire(entry);
+        }
+        for entry in postponed {
+            timers.borrow_mut().deadlines.push(entry);
         }
         timers.borrow_mut().live.tidy();
     }

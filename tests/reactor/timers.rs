@@ -146,14 +146,15 @@ struct Model {
     start: Instant,
     /// The deadline, and the place in `made`.
     pending: BTreeSet<(Instant, usize)>,
-    made: Vec<(Instant, Handle)>,
+    /// With the turn in which each was made.
+    made: Vec<(Instant, Handle, u64)>,
 }
 
 fn act(reactor: &Reactor, shared: &Rc<RefCell<Model>>) {
     let Model { random, start, pending, made } = &mut *shared.borrow_mut();
     if !made.is_empty() && random.u8(0..5) < 2 {
         let number = random.usize(..made.len());
-        let (deadline, handle) = &made[number];
+        let (deadline, handle, _) = &made[number];
         assert_eq!(handle.cancel(), pending.remove(&(*deadline, number)));
     } else if made.len() < 3000 {
         // A coarse grain makes ties.
@@ -162,12 +163,18 @@ fn act(reactor: &Reactor, shared: &Rc<RefCell<Model>>) {
         let (entry, shared) = ((deadline, made.len()), shared.clone());
         let handle = reactor.at(deadline, move |reactor| {
             assert!(Instant::now() >= deadline);
-            assert_eq!(shared.borrow_mut().pending.pop_first(), Some(entry));
+            let mut model = shared.borrow_mut();
+            // One that was made in this turn waits for the next, and holds no other back.
+            let is_older =
+                |&&(_, other): &&(Instant, usize)| model.made[other].2 < reactor.statistics().turns;
+            assert_eq!(model.pending.iter().find(is_older), Some(&entry));
+            model.pending.remove(&entry);
+            drop(model);
             act(reactor, &shared);
             act(reactor, &shared);
         });
         pending.insert(entry);
-        made.push((deadline, handle));
+        made.push((deadline, handle, reactor.statistics().turns));
     }
 }
 
