@@ -1,4 +1,5 @@
-//! Links the Linux binary without libc.
+//! Links the Linux binary without libc, as a static PIE: it needs no loader, and the kernel still
+//! puts it at a random address.
 //!
 //! The arguments are given here because `cargo install --git` does not read
 //! `.cargo/config.toml`, and because they must not reach tests or a user's program.
@@ -7,7 +8,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
-        for argument in ["-nostartfiles", "-nostdlib", "-static", "-no-pie"] {
+        for argument in ["-nostartfiles", "-nostdlib", "-static-pie"] {
             println!("cargo::rustc-link-arg-bins={argument}");
         }
     }

@@ -129,3 +129,34 @@ fn output_may_be_a_file_that_is_written_or_appended_to() {
     }
     assert_same(&std::fs::read(path).unwrap(), &input.repeat(2));
 }
+
+#[test]
+fn clients_that_share_their_files_lose_and_repeat_nothing() {
+    let server = Server::echo("poll", "--quiet");
+    let scratch = Scratch::new();
+    let input = File::open(scratch.file("input", vec![b'\n'; 64 << 20])).unwrap();
+    let output = File::create(scratch.file("output", "")).unwrap();
+    let start = |_| {
+        let mut command = client("127.0.0.1", server.port);
+        command.stdin(input.try_clone().unwrap()).stdout(output.try_clone().unwrap());
+        command.spawn().unwrap()
+    };
+    for mut process in (0..4).map(start).collect::<Vec<_>>() {
+        assert!(process.wait().unwrap().success());
+    }
+    assert_eq!(output.metadata().unwrap().len(), 64 << 20);
+}
+
+#[test]
+fn a_silent_server_meets_the_timeout_but_never_early() {
+    let (_never_accepts, port) = listener();
+    let start = std::time::Instant::now();
+    let ran = run(rawloop(&format!("client 127.0.0.1 {port} --timeout 300ms")), b"hello\n");
+    assert!(ran.code == Some(1) && ran.stderr.contains("timed out"), "{ran:?}");
+    assert!(start.elapsed().as_millis() >= 300);
+
+    let server = Server::echo("poll", "--quiet");
+    let input = random_lines(4, 8 << 20);
+    let ran = run(rawloop(&format!("client 127.0.0.1 {} --timeout 1m", server.port)), &input);
+    assert_eq!((ran.code, &*ran.stdout), (Some(0), &*String::from_utf8_lossy(&input)));
+}

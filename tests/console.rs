@@ -44,6 +44,21 @@ fn the_server_outlives_any_kind_of_input(model: &str) {
     }
 }
 
+/// On macOS only `select` reports the end of one.
+#[test]
+fn the_end_of_a_named_fifo_is_seen() {
+    let scratch = Scratch::new();
+    let path = scratch.0.join("fifo");
+    nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    for model in ["poll", "kqueue", "tasks"] {
+        let server = std::thread::scope(|scope| {
+            scope.spawn(|| std::fs::write(&path, "unterminated").unwrap());
+            with_stdin(model, File::open(&path).unwrap())
+        });
+        server.wait_for("command: unterminated");
+    }
+}
+
 fn a_terminal_gives_commands(model: &str) {
     let (mut keyboard, terminal) = terminal();
     let mut server = with_stdin(model, terminal);

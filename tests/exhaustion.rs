@@ -5,12 +5,19 @@ use std::io::{Read, Write};
 use crate::support::*;
 
 for_models!(concurrent: running_out_of_descriptors_passes);
-for_models!(event: the_soft_descriptor_limit_is_raised);
+for_models!(event: the_soft_descriptor_limit_is_raised, a_wait_that_finds_no_memory_is_repeated);
 
 fn running_out_of_descriptors_passes(model: &str) {
-    // Under procs the parent holds one client at a time, and an emulator needs descriptors itself.
-    if model == "procs" || !is_native() {
+    // An emulator needs descriptors itself.
+    if !(is_native() || skip("native")) {
         return;
+    }
+    if model == "procs" {
+        // The parent holds one client at a time and a child only its own, so neither runs out.
+        let server =
+            Server::start(rawloop_after("ulimit -n 24", "servers 0 --model procs --quiet"));
+        server.crowd(60).iter().for_each(|client| client.echoes("one of 60\n"));
+        return assert_eq!(server.output().lines().count(), 1);
     }
     let arguments = format!("servers 0 --model {model} --quiet");
     let server = Server::start(rawloop_after("ulimit -n 24", &arguments));
@@ -87,8 +94,40 @@ fn no_failure_of_accept_is_fatal() {
 }
 
 #[test]
+fn one_connections_error_does_not_pause_accepting() {
+    let errors = "ECONNABORTED ENETDOWN EPROTO ENOPROTOOPT EHOSTDOWN ENONET EHOSTUNREACH \
+                  EOPNOTSUPP ENETUNREACH";
+    for error in errors.split_whitespace() {
+        for model in ["iterative", "poll", "tasks"] {
+            let Some(strace) = Strace::new() else { return };
+            let inject = format!("-e inject=accept4:error={error}:when=1");
+            let mut server =
+                Server::start(strace.rawloop(&inject, &format!("servers 0 --model {model}")));
+            server.connect().echoes("served\n");
+            server.stop();
+            assert!(!server.output().contains("cannot accept"), "{error} under {model}");
+        }
+    }
+}
+
+fn a_wait_that_finds_no_memory_is_repeated(model: &str) {
+    let Some(strace) = Strace::new() else { return };
+    let waits = "?select,pselect6,?poll,ppoll,?epoll_wait,epoll_pwait,io_uring_enter";
+    let inject = format!("-e inject={waits}:error=ENOMEM:when=3+3");
+    let mut server = Server::start(strace.rawloop(&inject, &format!("servers 0 --model {model}")));
+    server.crowd(10);
+    assert!(server.stop().contains("10 clients"));
+    assert!(strace.lines().concat().contains("ENOMEM"));
+}
+
+#[test]
 fn a_refused_io_uring_is_explained() {
-    for (error, reason) in [("EPERM", "refused"), ("ENOSYS", "missing"), ("EINVAL", "too old")] {
+    for (error, reason) in [
+        ("ENOMEM", "ulimit -l"),
+        ("EPERM", "refused"),
+        ("ENOSYS", "missing"),
+        ("EINVAL", "too old"),
+    ] {
         let Some(strace) = Strace::new() else { return };
         let inject = format!("-e inject=io_uring_setup:error={error}");
         let tuned = Server::start(strace.rawloop(&inject, "servers 0"));

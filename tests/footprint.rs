@@ -18,13 +18,13 @@ fn settled(strace: &Strace) -> Vec<String> {
 }
 
 #[test]
-fn epoll_starts_in_twenty_calls_and_takes_three_a_line() {
+fn epoll_starts_in_twenty_five_calls_and_takes_three_a_line() {
     let Some(strace) = Strace::new() else { return };
     let server = Server::start(strace.rawloop("", "servers 0 --model epoll --quiet"));
     let start_up = settled(&strace);
     let may_be_missing = usize::from(!start_up.concat().contains("setrlimit"));
     assert!(
-        start_up.len() <= 20 + 1 - may_be_missing && start_up.last().unwrap().contains("wait("),
+        start_up.len() <= 25 + 1 - may_be_missing && start_up.last().unwrap().contains("wait("),
         "{start_up:#?}"
     );
 
@@ -45,7 +45,7 @@ fn an_idle_server_makes_no_calls(model: &str) {
 
 #[test]
 fn an_idle_connection_takes_at_most_64_bytes_under_epoll() {
-    let Some(_turn) = many_descriptors().filter(|_| is_native_linux()) else { return };
+    let Some(_turn) = many_descriptors().filter(|_| has_proc()) else { return };
     let server = Server::echo("epoll", "--quiet");
     let memory = || {
         let summary = fs::read_to_string(format!("/proc/{}/smaps_rollup", server.pid())).unwrap();
@@ -61,7 +61,7 @@ fn an_idle_connection_takes_at_most_64_bytes_under_epoll() {
 
 #[test]
 fn nothing_is_mapped_but_the_binary() {
-    if is_native_linux() {
+    if has_proc() {
         let server = Server::echo("epoll", "");
         let maps = fs::read_to_string(format!("/proc/{}/maps", server.pid())).unwrap();
         assert!(maps.contains("rawloop") && !maps.contains(".so"), "{maps}");

@@ -8,6 +8,34 @@ use crate::support::*;
 
 for_models!(all: a_silent_client_is_closed_but_never_early, activity_restarts_the_timeout, a_client_that_never_reads_is_closed);
 
+for_models!(all: input_that_waited_through_a_pause_is_served);
+
+fn input_that_waited_through_a_pause_is_served(model: &str) {
+    let timeout = Duration::from_secs(2);
+    let server = Server::echo(model, "--idle-timeout 2s --quiet");
+    // More than one wait reports, and more than io_uring has buffers for.
+    let start = Instant::now();
+    let clients = server.crowd(match model {
+        "iterative" => 1,
+        "procs" | "threads" | "pool" => 10,
+        _ => 300,
+    });
+    let was_in_time = server.while_suspended(|| {
+        let was_in_time = start.elapsed() < timeout;
+        let children = children_of(server.pid());
+        children.iter().for_each(|child| signal(child.pid, Signal::SIGSTOP));
+        for mut client in &clients {
+            let _ = std::io::Write::write_all(&mut client, b"waiting\n");
+        }
+        thread::sleep(timeout + MOMENT);
+        children.iter().for_each(|child| signal(child.pid, Signal::SIGCONT));
+        was_in_time
+    });
+    // On a very slow machine the first were rightly closed before the pause, but not the last.
+    let checked = if was_in_time { &clients[..] } else { &clients[clients.len() - 1..] };
+    checked.iter().for_each(|client| client.expect("waiting\n"));
+}
+
 fn a_silent_client_is_closed_but_never_early(model: &str) {
     let server = Server::echo(model, "--idle-timeout 200ms");
     for _ in 0..2 {

@@ -8,21 +8,23 @@ use std::thread;
 
 use crate::support::*;
 
-const A: u16 = 1;
+pub const A: u16 = 1;
 const CNAME: u16 = 5;
-const AAAA: u16 = 28;
-const TRUNCATED: u16 = 0x200;
+pub const AAAA: u16 = 28;
+pub const TRUNCATED: u16 = 0x200;
 const SERVER_FAILURE: u16 = 2;
-const NO_SUCH_NAME: u16 = 3;
+pub const NO_SUCH_NAME: u16 = 3;
+pub const REFUSED: u16 = 5;
 
 /// A question as the mock saw it. Messages are written out by hand here, so that the product's
 /// library is checked against RFC 1035 and not against itself.
 #[derive(Clone)]
-struct Question {
+pub struct Question {
     id: u16,
-    name: String,
-    kind: u16,
-    over_tcp: bool,
+    pub name: String,
+    pub kind: u16,
+    pub over_tcp: bool,
+    pub has_edns: bool,
 }
 
 fn wire(name: &str) -> Vec<u8> {
@@ -38,12 +40,19 @@ impl Question {
             rest = &rest[length + 1..];
         }
         let number = |bytes: &[u8]| u16::from_be_bytes([bytes[0], bytes[1]]);
-        Self { id: number(message), name: labels.join("."), kind: number(&rest[1..]), over_tcp }
+        let has_edns = number(&message[10..]) > 0;
+        Self {
+            id: number(message),
+            name: labels.join("."),
+            kind: number(&rest[1..]),
+            over_tcp,
+            has_edns,
+        }
     }
 
     /// A reply with those of `records` that answer this kind of question. A value that is no
     /// address is an alias.
-    fn reply(&self, flags: u16, records: &[(&str, &str)]) -> Vec<u8> {
+    pub fn reply(&self, flags: u16, records: &[(&str, &str)]) -> Vec<u8> {
         let typed = records.iter().map(|(owner, value)| {
             match (value.parse::<Ipv4Addr>(), value.parse::<Ipv6Addr>()) {
                 (Ok(address), _) => (owner, A, address.octets().to_vec()),
@@ -67,15 +76,19 @@ impl Question {
 }
 
 /// A name server on loopback, which sends whatever messages `answer` gives.
-struct Mock {
+pub struct Mock {
     port: u16,
     asked: Arc<Mutex<Vec<Question>>>,
 }
 
 impl Mock {
     fn new(answer: fn(&Question) -> Vec<Vec<u8>>) -> Self {
+        Self::at("127.0.0.1:0", answer)
+    }
+
+    pub fn at(address: &str, answer: fn(&Question) -> Vec<Vec<u8>>) -> Self {
         let both = |_| {
-            let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+            let tcp = TcpListener::bind(address).unwrap();
             Some((UdpSocket::bind(tcp.local_addr().unwrap()).ok()?, tcp))
         };
         let (udp, tcp) = (0..20).find_map(both).unwrap();
@@ -98,12 +111,13 @@ impl Mock {
         thread::spawn(move || {
             for mut client in tcp.incoming().map_while(Result::ok) {
                 let mut length = [0; 2];
-                client.read_exact(&mut length).unwrap();
-                let mut message = vec![0; u16::from_be_bytes(length).into()];
-                client.read_exact(&mut message).unwrap();
-                for reply in answer_over_tcp(&message, true) {
-                    client.send((reply.len() as u16).to_be_bytes());
-                    client.send(reply);
+                while client.read_exact(&mut length).is_ok() {
+                    let mut message = vec![0; u16::from_be_bytes(length).into()];
+                    client.read_exact(&mut message).unwrap();
+                    for reply in answer_over_tcp(&message, true) {
+                        client.send((reply.len() as u16).to_be_bytes());
+                        client.send(reply);
+                    }
                 }
             }
         });
@@ -143,6 +157,7 @@ fn literals_and_the_hosts_file_need_no_server() {
     assert_eq!(hostinfo(mock.port, "192.0.2.7").stdout, "192.0.2.7\n");
     assert_eq!(hostinfo(mock.port, "[2001:DB8:0::1]").stdout, "2001:db8::1\n");
     assert!(hostinfo(mock.port, "LOCALHOST.").stdout.lines().any(|line| line == "127.0.0.1"));
+    assert_eq!(hostinfo(mock.port, "unlisted.localhost").stdout, "127.0.0.1\n::1\n");
     assert_fails(hostinfo(mock.port, "two..dots"), "a name is labels");
     assert_fails(hostinfo(mock.port, "bücher.test"), "xn--");
     assert_fails(hostinfo(mock.port, &"x".repeat(64)), "up to 63");
@@ -234,8 +249,8 @@ fn silence_is_retried_and_then_reported() {
     let mut command = asking(mock.port, "hostinfo host");
     command.env("RES_OPTIONS", "ndots:1 timeout:1 attempts:2").env("LOCALDOMAIN", "a.test b.test");
     assert_fails(run(command, b""), "did not answer: timed out");
-    eventually("both attempts have come", || mock.names_asked(A).len() >= 2);
-    assert_eq!(mock.names_asked(A), ["host.a.test"; 2]);
+    eventually("both attempts have come", || mock.names_asked(A).len() >= 4);
+    assert_eq!(mock.names_asked(A), ["host.a.test", "host.a.test", "host", "host"]);
 }
 
 #[test]
@@ -265,6 +280,34 @@ fn client_and_bench_find_a_server_by_name() {
 }
 
 #[test]
+fn a_name_server_may_be_written_with_its_interface() {
+    if has_ipv6() {
+        let mock = Mock::at("[::1]:0", |it| vec![it.reply(0, &[("host.test", "192.0.2.1")])]);
+        let loopback = if is_for_macos() { "lo0" } else { "lo" };
+        let arguments = format!("hostinfo host.test. --server [::1%{loopback}]:{}", mock.port);
+        assert_eq!(run(rawloop(&arguments), b"").stdout, "192.0.2.1\n");
+        assert_eq!(hostinfo(mock.port, &format!("fe80::1%{loopback}")).stdout, "fe80::1%1\n");
+    }
+}
+
+/// Linux drops a SYN that finds the listener's queue full, as a dead route would.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_silent_first_address_does_not_hold_up_the_second() {
+    let mock = Mock::new(|it| {
+        vec![it.reply(0, &[("both.test", "127.0.0.2"), ("both.test", "127.0.0.1")])]
+    });
+    let server = Server::start(rawloop(&format!("servers {}", lasting_port())));
+    let full = TcpListener::bind(("127.0.0.2", server.port)).unwrap();
+    nix::sys::socket::listen(&full, nix::sys::socket::Backlog::new(0).unwrap()).unwrap();
+    let _queued = connect_to(full.local_addr().unwrap());
+    let arguments = format!("client both.test {} --timeout 50s", server.port);
+    assert_eq!(run(asking(mock.port, &arguments), b"second\n").stdout, "second\n");
+    let alone = rawloop(&format!("client 127.0.0.2 {} --timeout 200ms", server.port));
+    assert_fails(run(alone, b""), "cannot connect to '127.0.0.2': timed out");
+}
+
+#[test]
 fn a_real_name_server_agrees() {
     let port = lasting_port();
     let options = "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces \
@@ -274,7 +317,7 @@ fn a_real_name_server_agrees() {
     let mut dnsmasq = Command::new("/usr/sbin/dnsmasq");
     dnsmasq.args(options.split_whitespace()).args(many).arg(format!("--port={port}"));
     let Ok(mut dnsmasq) = dnsmasq.stderr(Stdio::null()).spawn() else {
-        skip("dnsmasq is not installed");
+        skip("dnsmasq");
         return;
     };
     let answers = std::panic::catch_unwind(|| {

@@ -41,6 +41,21 @@ fn every_link_leads_to_what_it_names() {
     assert!(links_to_code > 30);
 }
 
+/// zsh, as a Mac has it, passes `#` and the words after it to the command.
+#[test]
+fn no_shell_block_has_a_comment() {
+    let mut blocks = 0;
+    for document in ["README.md", "NOTES.md", "benches/README.md"] {
+        let text = fs::read_to_string(Path::new(ROOT).join(document)).unwrap();
+        for block in text.split("```").filter_map(|block| block.strip_prefix("sh\n")) {
+            let mut words = block.split_whitespace();
+            assert!(!words.any(|word| word.starts_with('#')), "{document}: {block}");
+            blocks += 1;
+        }
+    }
+    assert!(blocks > 10);
+}
+
 fn anchors(markdown: &str) -> impl Iterator<Item = String> {
     markdown.lines().filter(|line| line.starts_with('#')).map(|heading| {
         let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
@@ -64,7 +79,7 @@ fn every_trace_is_what_the_program_prints() {
         (false, true) if cfg!(target_arch = "x86_64") => "linux",
         (true, false) => "macos",
         _ => {
-            skip("the traces were taken on another system");
+            skip("traces");
             return;
         }
     };

@@ -4,6 +4,7 @@ use crate::support::*;
 
 for_models!(all:
     a_signal_closes_every_client_and_sums_up,
+    a_hangup_that_nohup_ignores_stays_ignored,
     a_stop_is_not_held_up_by_a_stuck_client,
     the_port_can_be_taken_again_at_once,
     max_clients_serves_that_many_to_their_end,
@@ -11,8 +12,17 @@ for_models!(all:
 );
 
 fn a_signal_closes_every_client_and_sums_up(model: &str) {
-    for signal in [Signal::SIGINT, Signal::SIGTERM] {
-        let mut server = Server::echo(model, "");
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP] {
+        let mut command = rawloop(&format!("servers 0 --model {model}"));
+        // The tests themselves may be running under nohup.
+        let default_hangup = || {
+            // SAFETY: no handler is installed.
+            unsafe { nix::libc::signal(nix::libc::SIGHUP, nix::libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, default_hangup) };
+        let mut server = Server::start(command);
         let clients = server.crowd(if model == "iterative" { 1 } else { 3 });
         let family = family_of(server.pid());
         server.signal(signal);
@@ -22,6 +32,14 @@ fn a_signal_closes_every_client_and_sums_up(model: &str) {
         assert!(!family.iter().any(|process| is_running(process.pid)));
         clients.iter().for_each(Talk::expect_end);
     }
+}
+
+fn a_hangup_that_nohup_ignores_stays_ignored(model: &str) {
+    let server = Server::start(rawloop_after("trap '' HUP", &format!("servers 0 --model {model}")));
+    let client = server.crowd(1);
+    family_of(server.pid()).iter().for_each(|process| signal(process.pid, Signal::SIGHUP));
+    client[0].expect_silence();
+    client[0].echoes("still here\n");
 }
 
 fn a_stop_is_not_held_up_by_a_stuck_client(model: &str) {

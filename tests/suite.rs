@@ -2,6 +2,9 @@
 //!
 //! `RAWLOOP_BINARY` points the suite at another build, such as one for another target behind an
 //! emulator. Tests that look at the process from outside then check only what still shows.
+//!
+//! A test that lacks something, such as strace, is skipped. If `RAWLOOP_MAY_SKIP` is set, it lists
+//! what may be lacking, between commas, and any other lack is a failure.
 
 #[macro_use]
 mod support;
@@ -15,8 +18,12 @@ mod footprint;
 mod http;
 mod idle;
 mod isolation;
+mod logging;
+mod memory;
 mod names;
+mod names_oracle;
 mod notes;
+mod startup;
 mod stopping;
 mod trace;
 mod usage;

@@ -166,4 +166,7 @@ fn the_other_commands_work_while_traced() {
     let server = Server::start(command);
     assert!(server.connect().exchange(b"GET /cgi-bin/script HTTP/1.0\r\n\r\n").ends_with(b"ran"));
     server.wait_for("cgi-bin/script\") ...");
+    // Before Linux 5.9 there is no way but to close every number.
+    let output = server.output();
+    assert!(output.matches("EBADF").count() < 10 || output.contains("= ENOSYS"), "{output}");
 }

@@ -8,6 +8,8 @@ use crate::support::*;
 for_models!(event:
     workers_share_a_port_and_their_counts_add_up,
     a_worker_that_dies_is_replaced,
+    a_suspended_worker_holds_up_no_new_client,
+    workers_count_their_wake_ups,
     no_worker_outlives_a_killed_parent,
     a_spinning_server_still_sleeps_when_idle,
 );
@@ -50,6 +52,78 @@ fn a_worker_that_dies_is_replaced(model: &str) {
     assert!(server.stop().contains("20 clients, 120 bytes"));
 }
 
+fn a_suspended_worker_holds_up_no_new_client(model: &str) {
+    for options in ["--accept shared", "--accept herd"] {
+        let (mut server, workers) = start(model, options, 2);
+        for worker in &workers {
+            signal(worker.pid, Signal::SIGSTOP);
+            eventually("it is suspended", || is_suspended(worker.pid));
+            server.crowd(3);
+            signal(worker.pid, Signal::SIGCONT);
+        }
+        assert!(server.stop().contains("(3 + 3 clients)"));
+    }
+}
+
+fn workers_count_their_wake_ups(model: &str) {
+    let (mut server, _) = start(model, "", 1);
+    let client = server.connect();
+    for _ in 0..20 {
+        eventually("it sleeps", || children_of(server.pid())[0].state != 'R');
+        std::thread::sleep(MOMENT / 30);
+        client.echoes("wake up\n");
+    }
+    assert!(number_after("clients), ", &server.stop()) >= 10);
+}
+
+#[test]
+fn a_worker_that_fails_is_replaced_and_one_without_a_ring_uses_epoll() {
+    let cases = [
+        ("--model epoll", "epoll_create1:error=ENFILE", "exited with status 1"),
+        ("", "io_uring_setup:error=ENOMEM", "a worker uses epoll: io_uring has no memory"),
+    ];
+    for (model, failure, complaint) in cases {
+        let Some(strace) = Strace::new().filter(|_| !model.is_empty() || has_uring()) else {
+            return;
+        };
+        let arguments = format!("servers 0 --quiet --workers 2 --accept shared {model}");
+        let mut server = Server::start(rawloop(&arguments));
+        eventually("the workers start", || children_of(server.pid()).len() == 2);
+        let workers = children_of(server.pid());
+        // Only workers that start from now on meet the failure.
+        let inject = format!("-f -e inject={failure}");
+        let Some(mut tracer) = strace.attach(&inject, server.pid()) else { return };
+        signal(workers[0].pid, Signal::SIGKILL);
+        server.wait_for(complaint);
+        server.crowd(10);
+        assert!(is_running(workers[1].pid));
+        server.stop();
+        tracer.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_server_none_of_whose_workers_can_serve_gives_up() {
+    let Some(strace) = Strace::new() else { return };
+    let inject = "-f -e inject=epoll_create1:error=ENFILE";
+    let ran = run(strace.rawloop(inject, "servers 0 --model epoll --workers 2"), b"");
+    assert!(ran.code == Some(1) && ran.stderr.contains("could not serve"), "{ran:?}");
+}
+
+#[test]
+fn an_idle_ring_does_not_count_as_waiting_for_a_disk() {
+    const NO_IOWAIT: u64 = 1 << 7;
+    let Some(strace) = Strace::new().filter(|_| has_uring()) else { return };
+    let options = "-e trace=io_uring_enter -e raw=io_uring_enter";
+    let mut server = Server::start(strace.rawloop(options, "servers 0 --model uring"));
+    server.crowd(1);
+    server.stop();
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let has_flag = (number_after("", &release), number_after(".", &release)) >= (6, 15);
+    let flags = strace.lines()[0].split(", ").nth(3).unwrap().replace("0x", "");
+    assert_eq!(u64::from_str_radix(&flags, 16).unwrap() & NO_IOWAIT != 0, has_flag);
+}
+
 fn no_worker_outlives_a_killed_parent(model: &str) {
     let (server, workers) = start(model, "", 2);
     let client = server.crowd(1);
@@ -69,18 +143,22 @@ fn the_parent_answers_the_keyboard_for_all() {
     server.wait_for("status: 8 connected, 8 clients, 48 bytes");
 }
 
-#[test]
-fn epollexclusive_ends_the_thundering_herd() {
-    if !is_native_linux() {
+for_models!(@each a_shared_listener_wakes_one_worker_in_turn: epoll epoll_et uring tasks);
+
+fn a_shared_listener_wakes_one_worker_in_turn(model: &str) {
+    if !has_proc() {
         return;
     }
     let [shared, herd] = ["--accept shared", "--accept herd"].map(|options| {
-        let (mut server, _) = start("epoll", options, 16);
+        let (mut server, _) = start(model, options, 16);
         for _ in 0..50 {
             eventually("all sleep", || children_of(server.pid()).iter().all(|it| it.state == 'S'));
             server.connect().exchange(b"hello\n");
         }
-        number_after("clients), ", &server.stop())
+        let summary = server.stop();
+        let has_idle_worker = summary.contains("(0 ") || summary.contains(" 0 ");
+        assert!(options.ends_with("herd") || !has_idle_worker, "{summary}");
+        number_after("clients), ", &summary)
     });
     assert!(herd >= 16 * 50 && shared < herd / 2, "{shared} wake-ups, against {herd}");
 }

@@ -28,6 +28,32 @@ impl Errno {
         self.0 as i32
     }
 
+    /// Whether `accept` gave this for one queued connection, so that the next call may well work.
+    /// Linux passes on the new socket's own network error; accept(2) lists which those are.
+    pub fn is_failed_connection(self) -> bool {
+        const ON_BOTH_SYSTEMS: [Errno; 13] = [
+            Errno::ECONNABORTED,
+            Errno::ECONNRESET,
+            Errno::EHOSTDOWN,
+            Errno::EHOSTUNREACH,
+            Errno::ENETDOWN,
+            Errno::ENETUNREACH,
+            Errno::ENOPROTOOPT,
+            Errno::ENOSR,
+            Errno::EOPNOTSUPP,
+            Errno::EPROTO,
+            Errno::EPROTONOSUPPORT,
+            Errno::ESOCKTNOSUPPORT,
+            Errno::ETIMEDOUT,
+        ];
+        ON_BOTH_SYSTEMS.contains(&self) || Some(self.0) == crate::os::socket::ENONET
+    }
+
+    /// Whether a waiting call gave this because the kernel was short of memory for a moment.
+    pub fn is_temporary_shortage(self) -> bool {
+        matches!(self, Self::ENOMEM | Self::EAGAIN | Self::ENOBUFS)
+    }
+
     #[inline]
     pub(crate) fn record(self) {
         LAST.store(self.0, Relaxed);
@@ -80,6 +106,7 @@ errors! {
     EMFILE "too many open files",
     ENOTTY "not a terminal",
     ETXTBSY "program file is open for writing",
+    EFBIG "file too large",
     ENOSPC "no space left",
     EROFS "read-only file system",
     EPIPE "broken pipe",
@@ -91,6 +118,10 @@ errors! {
     EPROTO "protocol error",
     EILSEQ "illegal byte sequence",
     EPROTOTYPE "protocol wrong for this socket",
+    ENOPROTOOPT "protocol option not available",
+    EPROTONOSUPPORT "protocol not supported",
+    ESOCKTNOSUPPORT "socket type not supported",
+    ENOSR "out of stream resources",
     EOPNOTSUPP "operation not supported",
     EAFNOSUPPORT "address family not supported",
     EADDRINUSE "address already in use",
@@ -103,6 +134,7 @@ errors! {
     ENOTCONN "socket is not connected",
     ETIMEDOUT "timed out",
     ECONNREFUSED "connection refused",
+    EHOSTDOWN "host is down",
     EHOSTUNREACH "no route to host",
     EINPROGRESS "operation in progress",
     ECANCELED "operation cancelled",

@@ -76,10 +76,15 @@ impl Fd {
         self.patiently(Interest::READ, || self.read(buffer))
     }
 
+    /// Like [`write`](Self::write), but waits for room whatever the descriptor's [`Mode`] is.
+    pub fn write_waiting(self, bytes: &[u8]) -> Result<usize> {
+        self.patiently(Interest::WRITE, || self.write(bytes))
+    }
+
     /// Writes all of `bytes`, waiting whatever the descriptor's [`Mode`] is.
     pub fn write_all(self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            bytes = &bytes[self.patiently(Interest::WRITE, || self.write(bytes))?..];
+            bytes = &bytes[self.write_waiting(bytes)?..];
         }
         Ok(())
     }
@@ -88,14 +93,13 @@ impl Fd {
     /// make it non-blocking. Only a stop that is overdue ends the wait.
     fn patiently(self, until: Interest, mut call: impl FnMut() -> Result<usize>) -> Result<usize> {
         loop {
-            let waited = match call() {
-                Err(Errno::EAGAIN) => select::wait_for(self, until),
-                Err(error) => Err(error),
+            match call() {
+                Err(Errno::EAGAIN | Errno::EINTR) if stop::is_overdue() => {
+                    return Err(Errno::EINTR);
+                }
+                Err(Errno::EAGAIN) => select::wait_for(self, until)?,
+                Err(Errno::EINTR) => {}
                 done => return done,
-            };
-            match waited {
-                Err(Errno::EINTR) if !stop::is_overdue() => {}
-                other => other?,
             }
         }
     }
@@ -120,6 +124,12 @@ impl Fd {
         os::fd::is_watchable(self)
     }
 
+    /// Whether only `select` reports this descriptor's end of input. That is so for a named FIFO on
+    /// macOS, where kqueue and `poll` tell of bytes to read but never of the last writer's leaving.
+    pub fn hides_end_of_input(self) -> bool {
+        os::fd::hides_end_of_input(self)
+    }
+
     /// The number is free again even if `close` reports an error, so it is never retried.
     ///
     /// # Safety
@@ -141,7 +151,7 @@ impl fmt::Display for Fd {
 }
 
 /// No descriptor above this is open, given that a parent passes on only low ones.
-static HIGHEST: AtomicI32 = AtomicI32::new(1023);
+pub(crate) static HIGHEST: AtomicI32 = AtomicI32::new(1023);
 
 impl OwnedFd {
     /// Takes charge of the descriptor that a syscall has just returned.
@@ -192,17 +202,6 @@ pub fn pipe(mode: Mode) -> Result<(OwnedFd, OwnedFd)> {
 ///
 /// Only for the child of a fork, where the owners of those descriptors will never run again.
 pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
-    let mut first = Fd::STDERR.0 + 1;
-    loop {
-        let kept = keep.iter().map(|fd| fd.0).filter(|&fd| fd >= first).min();
-        let last = kept.map_or(i32::MAX, |kept| kept - 1);
-        // SAFETY: the caller vouches for every descriptor that is not kept.
-        unsafe {
-            if first <= last && os::fd::close_range(Fd(first), Fd(last)).is_err() {
-                (first..=last.min(HIGHEST.load(Relaxed))).for_each(|fd| Fd(fd).close());
-            }
-        }
-        let Some(kept) = kept else { return };
-        first = kept + 1;
-    }
+    // SAFETY: the caller vouches for every descriptor that is not kept.
+    unsafe { os::fd::close_all_except(keep) }
 }

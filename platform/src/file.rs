@@ -105,6 +105,11 @@ impl Metadata {
         self.mode & 0o111 != 0
     }
 
+    /// Whether the open file has a position, which everybody who shares it moves.
+    pub fn has_position(&self) -> bool {
+        matches!(self.mode & abi::S_IFMT, abi::S_IFREG | abi::S_IFBLK | abi::S_IFDIR)
+    }
+
     /// What sort of file it is.
     pub fn kind(&self) -> Kind {
         match self.mode & abi::S_IFMT {

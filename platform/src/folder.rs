@@ -5,7 +5,7 @@ use core::ffi::CStr;
 
 use crate::file::{File, Kind, WORKING_DIRECTORY};
 use crate::os::{self, abi};
-use crate::{Errno, Result};
+use crate::{Errno, Result, memory};
 
 /// A name in a folder.
 pub struct Entry {
@@ -68,7 +68,8 @@ pub fn list(folder: &File) -> Result<Vec<Entry>> {
                 DT_DIR => Some(Kind::Directory),
                 _ => None,
             };
-            entries.push(Entry { name: name.to_bytes().into(), kind });
+            memory::try_reserve(&mut entries, 1)?;
+            entries.push(Entry { name: memory::try_copy(name.to_bytes())?, kind });
             let length = u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]);
             records = &records[length.into()..];
         }

@@ -19,8 +19,10 @@ pub const ARCH: &str = if cfg!(target_arch = "x86_64") { "x86_64" } else { "aarc
 /// What a family holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
-    /// Its own memory in bytes, where a page that members share counts once. The program's file,
-    /// sockets and the rest of the kernel's memory are not in it.
+    /// Its own memory in bytes, without the program's file and without its sockets.
+    ///
+    /// On Linux a page that members share counts once, and page tables are left out. On macOS it is
+    /// the sum of their physical footprints, which include page tables and compressed memory.
     pub memory: u64,
     /// Over all its processes.
     pub threads: u64,
@@ -46,9 +48,42 @@ pub fn family_footprint(parent: Pid) -> Result<Footprint> {
     }))
 }
 
-/// A number of processes that this user cannot exceed. Those already running count against it.
-pub fn process_limit() -> Result<u64> {
-    Ok(Limit::on(os::RLIMIT_NPROC)?.soft.min(os::pid_count()))
+/// A limit that this process shares with others, and how much of it is taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    /// The most that there may be.
+    pub limit: u64,
+    /// How many there are.
+    pub used: u64,
+}
+
+impl Capacity {
+    /// How many more there may be.
+    pub fn free(self) -> u64 {
+        self.limit.saturating_sub(self.used)
+    }
+}
+
+/// Whether each thread counts against [`process_capacity`], and not only each process.
+pub const THREADS_COUNT_AS_PROCESSES: bool = cfg!(target_os = "linux");
+
+/// Of the limits on processes, the user's and the machine's, the one that has least room left.
+pub fn process_capacity() -> Result<Capacity> {
+    let limit = Limit::on(os::RLIMIT_NPROC)?.soft;
+    // SAFETY: no memory is passed.
+    let user = unsafe { syscall!(getuid) }? as u32;
+    let mut tightest = Capacity { limit, used: os::processes_of_user(user)? };
+    for capacity in os::system_process_capacities() {
+        if capacity.free() < tightest.free() {
+            tightest = capacity;
+        }
+    }
+    Ok(tightest)
+}
+
+/// The limit on open files over the whole machine. Past it, everybody's calls fail with `ENFILE`.
+pub fn file_capacity() -> Result<Capacity> {
+    os::file_capacity()
 }
 
 /// The absolute path of the program that is running.

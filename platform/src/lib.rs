@@ -34,7 +34,7 @@ mod os;
 #[cfg(target_os = "macos")]
 pub use os::kqueue;
 #[cfg(target_os = "linux")]
-pub use os::{epoll, uring};
+pub use os::{elf, epoll, uring};
 
 mod address;
 pub mod callback;
@@ -45,6 +45,7 @@ mod errno;
 mod fd;
 pub mod file;
 pub mod folder;
+pub mod host;
 pub mod inspect;
 pub mod limits;
 pub mod memory;

@@ -3,14 +3,16 @@
 //! `mmap` only reserves addresses. A page costs nothing until it is first touched, so a large
 //! buffer that only ever sees short lines takes one page.
 
+use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::os::abi;
-use crate::{Fd, Result};
+use crate::{Errno, Fd, Result};
 
 /// A range of addresses, unmapped when this is dropped.
+#[derive(Debug)]
 pub(crate) struct Mapping {
     pub(crate) start: NonNull<u8>,
     pub(crate) length: usize,
@@ -25,7 +27,7 @@ impl Mapping {
         // SAFETY: with no address asked for, the kernel picks one that nothing else uses.
         let address = unsafe { syscall!(mmap, 0, length, access, flags, file, offset) }?;
         let start = NonNull::new(ptr::with_exposed_provenance_mut(address));
-        Ok(Self { start: start.ok_or(crate::Errno::ENOMEM)?, length })
+        Ok(Self { start: start.ok_or(Errno::ENOMEM)?, length })
     }
 
     /// Zeroed memory, which a fork copies.
@@ -88,4 +90,47 @@ pub fn shared_counters(count: usize) -> Result<&'static [AtomicU64]> {
     let start = Mapping::new(length, flags, NO_FILE, 0)?.leak();
     // SAFETY: the mapping is aligned, zeroed, never unmapped, and only ever used atomically.
     Ok(unsafe { core::slice::from_raw_parts(start.as_ptr().cast(), count) })
+}
+
+/// What our allocator keeps for when the kernel has no more to give.
+pub(crate) const RESERVE_BYTES: usize = 2 * 1024 * 1024;
+/// It stays zero in a program that has another allocator.
+pub(crate) static RESERVE_IN_USE: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether the kernel is refusing memory and half of the allocator's reserve is spent. The other
+/// half is for allocations that cannot fail, so nothing new should be taken on.
+#[inline]
+pub fn is_low() -> bool {
+    RESERVE_IN_USE.load(Relaxed) > RESERVE_BYTES / 2 && Mapping::private(RESERVE_BYTES).is_err()
+}
+
+/// Makes room for `additional` more items, or fails with `ENOMEM` if memory [is low](is_low).
+/// Use it wherever somebody else decides the size, since `Vec` by itself would end the process.
+#[inline]
+pub fn try_reserve<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
+    let capacity = items.capacity();
+    if capacity - items.len() >= additional {
+        return Ok(());
+    }
+    if items.try_reserve(additional).is_err() || is_low() {
+        items.shrink_to(capacity);
+        return Err(Errno::ENOMEM);
+    }
+    Ok(())
+}
+
+/// Appends `bytes`, or fails as [`try_reserve`] does.
+#[inline]
+pub fn try_extend(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    try_reserve(buffer, bytes.len())?;
+    buffer.extend_from_slice(bytes);
+    Ok(())
+}
+
+/// Copies `bytes`, or fails as [`try_reserve`] does.
+#[inline]
+pub fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    try_extend(&mut copy, bytes)?;
+    Ok(copy)
 }

@@ -68,8 +68,9 @@ pub fn poll(entries: &mut [PollFd], timeout: Option<Duration>) -> Result<usize> 
 }
 
 impl Fd {
-    /// Sleeps until this one descriptor is ready or has failed. False if the time ran out first.
+    /// Sleeps until this one descriptor is ready or has failed. False if the time ran out first,
+    /// or the wait was cut short.
     pub fn wait_for(self, interest: Interest, timeout: Option<Duration>) -> Result<bool> {
-        Ok(poll(&mut [PollFd::new(self, interest)], timeout)? > 0)
+        Ok(crate::time::ready_or_retry(poll(&mut [PollFd::new(self, interest)], timeout))? > 0)
     }
 }

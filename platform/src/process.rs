@@ -107,7 +107,8 @@ pub fn yield_cpu() {
 pub struct Usage {
     /// Time on a CPU, in the program and in the kernel.
     pub cpu: Duration,
-    /// How often they went to sleep, and so how often they were woken.
+    /// How often they went to sleep, and so how often they were woken. macOS cannot tell a sleep in
+    /// `kevent` from being preempted, so there this counts both.
     pub sleeps: u64,
 }
 
@@ -139,7 +140,7 @@ impl Usage {
         unsafe { syscall!(getrusage, whom, &mut raw) }?;
         Ok(Self {
             cpu: raw.user.duration() + raw.system.duration(),
-            sleeps: raw.voluntary_switches,
+            sleeps: os::process::sleeps(raw.voluntary_switches, raw.forced_switches),
         })
     }
 }

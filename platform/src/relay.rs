@@ -3,7 +3,6 @@
 //! Linux's `splice` passes references to pages instead of copying them, but one side of each call
 //! must be a pipe. So a relay is a pipe, filled and then drained. macOS has nothing like it.
 
-use alloc::vec;
 use alloc::vec::Vec;
 
 use crate::{Errno, Fd, OwnedFd, Result, os};
@@ -55,9 +54,11 @@ impl Relay {
         }
     }
 
-    /// Empties the pipe into memory.
+    /// Empties the pipe into memory. If that fails, bytes are left in it and it must be dropped.
     pub fn take_rest(&mut self) -> Result<Vec<u8>> {
-        let mut rest = vec![0; self.held];
+        let mut rest = Vec::new();
+        crate::memory::try_reserve(&mut rest, self.held)?;
+        rest.resize(self.held, 0);
         while self.held > 0 {
             let filled = rest.len() - self.held;
             self.held -= self.outlet.read_waiting(&mut rest[filled..])?;

@@ -73,7 +73,26 @@ pub fn select(read: &mut FdSet, write: &mut FdSet, timeout: Option<Duration>) ->
     let maxfd = read.highest().max(write.highest());
     let nfds = maxfd.map_or(0, |maxfd| maxfd.index() + 1);
     // SAFETY: `nfds` is at most `FD_SETSIZE`, so the kernel stays inside both sets.
-    unsafe { os::wait::select(nfds, read, write, timeout) }
+    unsafe {
+        os::wait::select(nfds, core::slice::from_mut(read), core::slice::from_mut(write), timeout)
+    }
+}
+
+/// Whether a read of `fd` would not wait. Its number may be above [`FD_SETSIZE`], because the
+/// bitmap is made to measure.
+pub fn is_readable(fd: Fd) -> bool {
+    if fd.raw() < 0 {
+        return false;
+    }
+    let sets = fd.index() / FD_SETSIZE + 1;
+    let mut read = alloc::vec![FdSet::default(); sets];
+    let mut write = read.clone();
+    let last = Fd::from_raw((fd.index() % FD_SETSIZE) as i32);
+    let _ = read[sets - 1].set(last, true);
+    // SAFETY: sets side by side are one long bitmap, and both have the bit of `fd`.
+    unsafe {
+        os::wait::select(fd.index() + 1, &mut read, &mut write, Some(Duration::ZERO)) == Ok(1)
+    }
 }
 
 /// Waits for one descriptor that may be a terminal, which `poll` on macOS can refuse.
@@ -84,7 +103,7 @@ pub(crate) fn wait_for(fd: Fd, interest: Interest) -> Result<()> {
     let (mut read, mut write) = (FdSet::default(), FdSet::default());
     read.set(fd, interest.contains(Interest::READ))?;
     write.set(fd, interest.contains(Interest::WRITE))?;
-    select(&mut read, &mut write, None).map(drop)
+    crate::time::ready_or_retry(select(&mut read, &mut write, None)).map(drop)
 }
 
 #[cfg(test)]

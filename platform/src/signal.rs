@@ -41,6 +41,7 @@ signals! {
     SIGSTOP "Suspends the process. It cannot be caught.",
     SIGCONT "Resumes the process.",
     SIGCHLD "A child has ended.",
+    SIGXFSZ "A write past the limit on a file's size.",
     SIGWINCH "The terminal has changed size.",
     SIGUSR1 "For the program's own use.",
     SIGUSR2 "For the program's own use.",
@@ -87,6 +88,11 @@ impl Signal {
     pub(crate) unsafe fn set_action(self, action: Action) -> Result<()> {
         // SAFETY: the caller vouches for the handler.
         unsafe { os::signal::set_action(self, action) }.map(drop)
+    }
+
+    /// Whether the kernel discards this signal, as `nohup` arranges for SIGHUP.
+    pub fn is_ignored(self) -> Result<bool> {
+        Ok(os::signal::current_handler(self)? == Action::Ignore.handler_and_flags().0)
     }
 
     /// Has the kernel discard this signal.

@@ -24,6 +24,11 @@ static REMINDERS: AtomicU32 = AtomicU32::new(0);
 pub fn on_signals() -> Result<()> {
     interrupt_with(Signal::SIGINT, on_stop_signal)?;
     interrupt_with(Signal::SIGTERM, on_stop_signal)?;
+    interrupt_with(Signal::SIGQUIT, on_stop_signal)?;
+    // `nohup` has asked that we outlive the terminal.
+    if !Signal::SIGHUP.is_ignored()? {
+        interrupt_with(Signal::SIGHUP, on_stop_signal)?;
+    }
     signal::unblock_all()
 }
 

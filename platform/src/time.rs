@@ -6,7 +6,7 @@
 use core::ops::{Add, Sub};
 use core::time::Duration;
 
-use crate::{Result, os, select};
+use crate::{Errno, Result, os, select};
 
 /// A reading of the monotonic clock, which no one can set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +63,26 @@ pub fn since_epoch() -> Duration {
 /// Sleeps by waiting on nothing, as Darwin has no call for it. A signal ends it with `EINTR`.
 pub fn sleep(span: Duration) -> Result<()> {
     select::select(&mut Default::default(), &mut Default::default(), Some(span)).map(drop)
+}
+
+/// How late a sleep of `span` may end, on a machine that is not busy. Both kernels round timers
+/// off so that several can share one wake-up.
+pub fn max_oversleep(span: Duration) -> Duration {
+    const WAKE_UP: Duration = Duration::from_micros(150);
+    WAKE_UP + span / os::time::TIMER_SLACK_DIVISOR
+}
+
+/// What a waiting call reported, where one that was cut short found nothing ready. After a shortage
+/// it pauses, so that a caller who tries again does not spin.
+pub fn ready_or_retry(result: Result<usize>) -> Result<usize> {
+    match result {
+        Err(Errno::EINTR) => Ok(0),
+        Err(error) if error.is_temporary_shortage() => {
+            let _ = sleep(Duration::from_millis(1));
+            Ok(0)
+        }
+        other => other,
+    }
 }
 
 /// Every call on both systems takes this much, about 24 days. A longer wait wakes early.

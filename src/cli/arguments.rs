@@ -131,6 +131,11 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// A [`duration`](Self::duration), where zero means that there is no limit.
+    pub fn time_limit(&self) -> Result<Option<Duration>> {
+        Ok(Some(self.duration()?).filter(|limit| !limit.is_zero()))
+    }
+
     /// One of a table's entries, by its name.
     pub fn choice<T: Copy>(&self, table: &[(&'static str, T)]) -> Result<(&'static str, T)> {
         let names: Vec<_> = table.iter().map(|(name, _)| *name).collect();

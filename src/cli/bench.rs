@@ -12,8 +12,7 @@ use rawloop_platform::runtime::Startup;
 use rawloop_platform::{limits, stop};
 
 use super::arguments::{Arguments, Value, Word};
-use super::{Command, hostinfo, show};
-use crate::client;
+use super::{Command, lookup, show};
 use crate::failure::{Context, Failure, Result};
 use crate::load::report::{self, Section};
 use crate::load::series::{self, Series};
@@ -23,7 +22,7 @@ use crate::load::trial::{Load, Rig, Target};
 use crate::load::{Shape, json, tour};
 use crate::log::{Escaped, say};
 use crate::model::{MOST_WORKERS, Model};
-use crate::resolve::Resolver;
+use crate::resolve::{self, Resolver};
 
 pub const COMMAND: Command = Command {
     name: "bench",
@@ -64,7 +63,8 @@ The results:
 
 A model that cannot take a load says why in its row, and the exit status is still 0. It is 1 if
 a server sends a wrong reply, drops a client or keeps one waiting for 3 s with no such reason, or
-if this machine lacks the descriptors or the ports.
+if this machine lacks the descriptors or the ports. A load is left out, with that reason, if it
+would take more than three quarters of the processes or open files that other programs could use.
 
 Examples:
   rawloop bench --clients 1000 --active 10
@@ -108,7 +108,7 @@ impl<'a> Options<'a> {
         match name {
             "models" | "model" => self.models = Some(models(&arguments.value()?)?),
             "connect" => self.connect = Some(arguments.value()?.parse("HOST:PORT", host_and_port)?),
-            "server" => self.name_server = Some(hostinfo::server(&arguments.value()?)?),
+            "server" => self.name_server = Some(lookup::server(&arguments.value()?)?),
             "workers" => self.workers = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
             "generators" => self.generators = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
             "rounds" => self.rounds = Some(arguments.value()?.number(1..=1000)?),
@@ -189,10 +189,13 @@ impl<'a> Options<'a> {
         if let Some((host, port)) = self.connect {
             let resolver = Resolver { server: self.name_server, environment: &startup.environment };
             // With one address there is nothing to choose, and the server is spared a connection.
-            let address = match resolver.addresses(host)?[..] {
-                [only] => SocketAddr::new(only, port),
-                ref several => client::connect(several, port)?.1,
-            };
+            let address =
+                lookup::run(
+                    async |reactor| match resolver.lookup(reactor, host, port).await?[..] {
+                        [only] => Ok(only),
+                        ref several => Ok(resolve::connect(reactor, several).await?.1),
+                    },
+                )?;
             return Ok(vec![Target::Remote(address)]);
         }
         let is_here = |it: &Target| cfg!(target_os = "linux") || *it != Target::Model(Model::Uring);

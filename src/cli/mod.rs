@@ -5,6 +5,7 @@ mod bench;
 mod client;
 mod hostinfo;
 mod http;
+mod lookup;
 mod servers;
 mod serving;
 

@@ -23,8 +23,9 @@ For the models from select on:
   --stdin             take commands from the keyboard: status, quit
   --spin T            while events come less than T apart, look for the next instead of sleeping
   --workers N|auto    run N loops in N processes on the one port
-  --accept HOW        how workers share it: reuseport (Linux, and the default there), shared,
-                      or herd, which is shared without EPOLLEXCLUSIVE
+  --accept HOW        how workers share it. reuseport: a listener each (Linux, and the default there)
+                      shared: one listener; under epoll, uring and tasks on Linux a client wakes one
+                      worker, in turn. herd: one listener, and a client wakes every worker
 
 Models:
   iterative           one client at a time
@@ -38,7 +39,7 @@ Models:
   uring               one loop on io_uring; Linux 6.1 or later
   tasks               an async task for each client, parked on epoll or kqueue
 
-SIGINT or SIGTERM closes every client, prints a summary and exits 0.
+SIGINT, SIGTERM, SIGQUIT or SIGHUP closes every client, prints a summary and exits 0.
 ";
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -89,7 +90,7 @@ impl Serving {
             "bind" => settings.address.set_ip(arguments.value()?.parse(
                 "an IPv4 or IPv6 address",
                 |text| {
-                    resolve::literal(text)
+                    resolve::ip_literal(text)
                         .or(text.eq_ignore_ascii_case("localhost").then_some(LOOPBACK))
                 },
             )?),

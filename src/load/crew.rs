@@ -16,7 +16,7 @@ use rawloop_platform::poll::{self, Interest, PollFd};
 use rawloop_platform::process::ExitCode;
 use rawloop_platform::signal::Signal;
 use rawloop_platform::socket::Stream;
-use rawloop_platform::{Errno, children, stop};
+use rawloop_platform::{children, stop};
 
 use super::clients::{Clients, Outcome};
 use super::histogram::Histogram;
@@ -109,9 +109,12 @@ impl Crew {
         let mut sum = Outcome::default();
         while !waiting.is_empty() {
             progress.draw();
-            match poll::poll(&mut waiting, Some(REDRAW_INTERVAL)) {
+            match rawloop_platform::time::ready_or_retry(poll::poll(
+                &mut waiting,
+                Some(REDRAW_INTERVAL),
+            )) {
                 _ if stop::is_requested() => return Err(Blame::Ours.because("interrupted")),
-                Err(Errno::EINTR) => continue,
+                Ok(0) => continue,
                 answer => answer.map_err(cannot("wait for the generators"))?,
             };
             for entry in waiting.extract_if(.., |entry| !entry.revents.is_empty()) {

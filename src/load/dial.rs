@@ -19,7 +19,9 @@ use super::trouble::{Blame, Trouble, cannot};
 /// Handshakes in flight to another machine. On loopback there is no delay to hide, and with one at
 /// a time macOS finds no half-made connection to reset when its queue of 128 is full.
 const WINDOW: usize = 32;
-const SHORTEST_WAIT: Duration = Duration::from_millis(5);
+/// Far longer than a busy kernel takes over a handshake on loopback, so that one which is abandoned
+/// was really dropped, and cannot reach the server as a client too many.
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 /// Linux has 28,000 ports for each pair of addresses, and is slow to find one past half of them.
 const CLIENTS_PER_SOURCE: usize = 10_000;
 
@@ -60,10 +62,16 @@ pub fn open(server: SocketAddr, shape: &Shape, count: usize) -> Result<Vec<Strea
         let allowed = wait + waited / 4;
         let deadline = Instant::now() + allowed;
         for socket in started {
-            let is_over = match socket.wait_for(Interest::WRITE, Some(deadline.remaining())) {
-                Err(Errno::EINTR) => false,
-                answer => answer.map_err(cannot("wait for a handshake"))?,
-            };
+            let mut is_over = false;
+            while !is_over {
+                let time_left = deadline.remaining();
+                is_over = socket
+                    .wait_for(Interest::WRITE, Some(time_left))
+                    .map_err(cannot("wait for a handshake"))?;
+                if time_left.is_zero() {
+                    break;
+                }
+            }
             if is_over {
                 socket.take_error().map_err(|it| failed(server, shape.first + open.len(), it))?;
                 open.push(socket);

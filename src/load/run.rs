@@ -10,7 +10,7 @@ use core::time::Duration;
 
 use rawloop_platform::process;
 use rawloop_platform::socket::USUAL_BACKLOG;
-use rawloop_platform::time::Instant;
+use rawloop_platform::time::{self, Instant};
 
 use super::clients::{Clients, Outcome};
 use super::shape::{Extent, Leave};
@@ -22,9 +22,7 @@ const SIP_INTERVAL: Duration = Duration::from_millis(10);
 const SIP_BYTES: usize = 4096;
 /// Connections of a churn that are open at once. Each may be in the listener's queue.
 const MOST_CHURNING: usize = USUAL_BACKLOG * 3 / 4;
-/// A sleep ends about this late, which would count as the server's latency. So the last stretch
-/// before a line is due is spent awake.
-const OVERSLEEP: Duration = Duration::from_micros(150);
+
 /// No wait counts for more against the server, so that suspending the generator does not fail it.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
@@ -170,8 +168,10 @@ impl<'a> Run<'a> {
     fn timeout(&self) -> Duration {
         let until = |time: Instant| time - self.now;
         let due = self.timetable.as_ref().and_then(Timetable::next);
+        // A sleep that ended late would count as the server's latency. So each one is cut short by
+        // as much as it may overrun, and the last stretch before a line is due is spent awake.
         let waits = [
-            due.map(|time| until(time).saturating_sub(OVERSLEEP)),
+            due.map(until).map(|left| left.saturating_sub(time::max_oversleep(left))),
             self.slow.first().map(|_| until(self.next_sip)),
             self.deadline.filter(|_| !self.is_ending).map(until),
         ];

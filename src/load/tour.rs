@@ -67,8 +67,13 @@ const STOPS: [Stop; 4] = [
     },
     Stop {
         heading: "What a connection costs",
-        text: "The memory of the server and its children, with shared pages counted once. What the \
-               kernel keeps for sockets, threads and page tables comes on top.",
+        text: if cfg!(target_os = "macos") {
+            "The physical footprints of the server and its children, added up. They include page \
+             tables. What the kernel keeps for sockets and threads comes on top."
+        } else {
+            "The memory of the server and its children, with shared pages counted once. What the \
+             kernel keeps for sockets, threads and page tables comes on top."
+        },
         loads: || {
             [400, 1000, 2000].map(|it| counted(Shape { active: TALKERS, ..Shape::new(it) })).into()
         },

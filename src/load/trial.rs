@@ -9,7 +9,7 @@ use core::fmt::Display;
 use core::net::SocketAddr;
 use core::time::Duration;
 
-use rawloop_platform::inspect;
+use rawloop_platform::inspect::{self, Capacity};
 
 use super::crew::{self, Crew};
 use super::progress::Progress;
@@ -106,9 +106,11 @@ impl Rig {
             _ => Excuse::fault(trouble),
         };
         if let Target::Remote(address) = target {
+            check_room(target, load.shape)?;
             return self.measure(address, None, load, progress).map_err(explain);
         }
         let workers = self.workers_for(target, clients)?;
+        check_room(target, load.shape)?;
         let subject = Subject::start(&self.program, target.model(), workers)
             .map_err(|it| Excuse { is_fault: it.blame == Blame::Ours, why: it.message })?;
         *name = match target {
@@ -140,14 +142,7 @@ impl Rig {
         let shortage = self.shortage(clients);
         let too_low = || Excuse::fault(format_args!("{shortage}; raise the limit with ulimit -Hn"));
         match target.model() {
-            Some(Model::Procs) => match inspect::process_limit() {
-                // To find that out by trying would leave no process for anyone else.
-                Ok(most) if clients as u64 >= most => Err(Excuse::limit(format_args!(
-                    "needs {} processes, and the limit is {most}",
-                    clients + 1
-                ))),
-                _ => Ok(1),
-            },
+            Some(Model::Procs) => Ok(1),
             _ if target.is_bounded() => Ok(1),
             Some(model) if !model.is_event_driven() && needed > limit => {
                 Err(if clients > MOST_UNSPREAD { Excuse::limit(&shortage) } else { too_low() })
@@ -207,6 +202,36 @@ impl Rig {
         });
         Ok(Score::new(&outcome, cost))
     }
+}
+
+/// Refuses a load that would take more than three quarters of the processes or open files that are
+/// free. Those limits are shared, so to find them by trying would fail the user's other programs.
+fn check_room(target: Target, shape: Shape) -> Result<(), Excuse> {
+    let clients = shape.clients as u64;
+    let check = |needed: u64, what: &str, capacity: rawloop_platform::Result<Capacity>| {
+        // A limit that cannot be read, as without /proc, is found by trying after all.
+        let Ok(capacity) = capacity else { return Ok(()) };
+        let left_for_others = capacity.free() / 4;
+        if needed <= capacity.free() - left_for_others {
+            return Ok(());
+        }
+        let Capacity { limit, used } = capacity;
+        Err(Excuse::limit(format_args!(
+            "needs {needed} {what}, and the limit is {limit}, of which {used} are in use and \
+             {left_for_others} are left for other programs"
+        )))
+    };
+    match target.model() {
+        Some(Model::Procs) => check(clients + 1, "processes", inspect::process_capacity())?,
+        Some(Model::Threads) if inspect::THREADS_COUNT_AS_PROCESSES => {
+            check(clients + 1, "threads", inspect::process_capacity())?;
+        }
+        _ => {}
+    }
+    // Both ends of each connection are on this machine, unless the server is not.
+    let is_local = !matches!(target, Target::Remote(address) if !address.ip().is_loopback());
+    let files = if is_local { 2 * clients } else { clients };
+    check(files, "open files", inspect::file_capacity())
 }
 
 /// The limit that a line of a server's log says it has reached, without the advice that follows.

@@ -26,7 +26,11 @@ fn converse(socket: &Stream, handler: &mut Handler, idle_timeout: Option<Duratio
     let fresh_deadline = || idle_timeout.map(|timeout| Instant::now() + timeout);
     let (mut connection, mut deadline) = (Connection::blocking(), fresh_deadline());
     while !stop::is_requested() {
-        let step = connection.step(socket, handler);
+        let step = if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            connection.last_step(socket, handler)
+        } else {
+            connection.step(socket, handler)
+        };
         handler.log.flush();
         if connection.take_progress() {
             deadline = fresh_deadline();
@@ -39,7 +43,7 @@ fn converse(socket: &Stream, handler: &mut Handler, idle_timeout: Option<Duratio
                 let _ = Signal::SIGCHLD.reset();
                 return job(socket, &input, &mut handler.log);
             }
-            _ if time_left == Some(Duration::ZERO) => return,
+
             Step::Again if time_left.is_none() => {}
             // However the wait ends, the next step finds out why.
             Step::Again | Step::Blocked => drop(socket.wait_for(connection.wants(), time_left)),

@@ -12,7 +12,7 @@ use core::mem::take;
 
 use rawloop_platform::relay::Relay;
 use rawloop_platform::socket::Stream;
-use rawloop_platform::{Errno, Result};
+use rawloop_platform::{Errno, Result, memory};
 
 use super::handler::{BULK_BYTES, Handler};
 use crate::log::Log;
@@ -96,16 +96,26 @@ impl Connection {
             Ok(step) => step,
             Err(Errno::EAGAIN) => Step::Blocked,
             Err(Errno::EINTR) => Step::Again,
+            Err(Errno::ENOMEM) => {
+                handler.out_of_memory.make("closed a client: out of memory");
+                Step::Finished
+            }
             // A reset, or a write after one. Whatever it is, it is this client's trouble alone.
             Err(_) => Step::Finished,
         }
     }
 
-    /// Asked when the idle timeout is up. The kernel calls a socket writable only once much of its
-    /// buffer is free, so a slow reader can be taking bytes without our hearing of it.
-    pub fn is_still_reading(&mut self, socket: &Stream) -> bool {
-        let _ = self.send_owed(socket);
-        self.take_progress()
+    /// The step for a client whose idle timeout is up. Its input may have been waiting while we were
+    /// busy, or it may be reading slowly, so it is finished only if it still makes no progress.
+    pub fn last_step(&mut self, socket: &Stream, handler: &mut Handler) -> Step {
+        for _ in 0..4 {
+            match self.step(socket, handler) {
+                Step::Again if !self.has_progressed => {}
+                Step::Blocked if !self.has_progressed => break,
+                step => return step,
+            }
+        }
+        Step::Finished
     }
 
     fn take_input(&mut self, socket: &Stream, handler: &mut Handler) -> Result<()> {
@@ -181,10 +191,10 @@ impl Connection {
         };
         self.is_closing = matches!(answer.then, Then::Close);
         let backlog = Backlog {
-            output: answer.reply[sent..].to_vec(),
+            output: memory::try_copy(&answer.reply[sent..])?,
             file: answer.file,
             then: if self.is_closing { Then::Read } else { answer.then },
-            input: bytes[answer.consumed..].to_vec(),
+            input: memory::try_copy(&bytes[answer.consumed..])?,
             ..Backlog::default()
         };
         let is_empty = backlog.awaits_input() && backlog.input.is_empty();
@@ -210,7 +220,8 @@ impl Connection {
         handler.protocol.returned_unseen(count, client, &mut handler.log);
         if relay.drain(socket.fd()) != Ok(true) {
             // The pipe is the next client's too, so nothing may stay in it.
-            self.owe(relay.take_rest()?);
+            let rest = relay.take_rest().inspect_err(|_| handler.relay = None)?;
+            self.owe(rest);
         }
         handler.note_read(socket.fd(), count);
         Ok(true)
@@ -278,32 +289,29 @@ impl Connection {
         bytes: &[u8],
         socket: &Stream,
         handler: &mut Handler,
-        send: impl FnOnce(&[u8]),
-    ) {
-        let send = |reply: &[u8], _| {
-            send(reply);
-            Ok(reply.len())
-        };
-        // Only sending can fail, and this way of sending reports later.
-        let _ = match self.backlog.as_deref_mut() {
+        send: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let send = |reply: &[u8], _| send(reply).map(|()| reply.len());
+        match self.backlog.as_deref_mut() {
             None => self.serve(bytes, socket, handler, send),
             Some(backlog) if backlog.is_lingering => Ok(()),
             Some(backlog) => {
                 let joined = [&backlog.input, bytes].concat();
                 self.serve(&joined, socket, handler, send)
             }
-        };
+        }
     }
 
     /// Keeps bytes that have been received already for a later step.
-    pub fn hold(&mut self, bytes: &[u8]) {
+    pub fn hold(&mut self, bytes: &[u8]) -> Result<()> {
         let backlog = self.backlog.get_or_insert_default();
         if !backlog.is_lingering {
-            backlog.input.extend_from_slice(bytes);
+            memory::try_extend(&mut backlog.input, bytes)?;
             if matches!(backlog.then, Then::Read) {
                 backlog.then = Then::Serve;
             }
         }
+        Ok(())
     }
 
     /// How many bytes the last read brought.

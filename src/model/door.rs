@@ -101,6 +101,10 @@ impl Door {
     /// Judges and counts the result of an accept.
     pub fn admit(&mut self, accepted: Result<Stream>) -> Knock {
         match accepted {
+            Ok(_) if rawloop_platform::memory::is_low() => {
+                self.cannot_serve.make("closed a client: out of memory");
+                Knock::Missed
+            }
             Ok(client) => {
                 if let Some(left) = &mut self.clients_left {
                     *left -= 1;
@@ -114,15 +118,22 @@ impl Door {
                 self.tally.add(Count::InterruptedAccepts, 1);
                 Knock::Missed
             }
-            Err(Errno::ECONNABORTED | Errno::EPROTO) => Knock::Missed,
+            Err(error) if error.is_failed_connection() => Knock::Missed,
             Err(error) => {
-                let trouble =
-                    format_args!("cannot accept: {error}; new clients wait until that passes");
-                self.cannot_accept.make(trouble);
-                self.rests_until = Some(Instant::now() + REST);
+                self.rest(error);
                 Knock::Nobody
             }
         }
+    }
+
+    /// Takes the listener out of the wait set for a while, because of `error`.
+    pub fn rest(&mut self, error: Errno) {
+        let effect = match rawloop_platform::inspect::OS {
+            "macos" => "each try drops a client until that passes",
+            _ => "new clients wait until that passes",
+        };
+        self.cannot_accept.make(format_args!("cannot accept: {error}; {effect}"));
+        self.rests_until = Some(Instant::now() + REST);
     }
 
     /// Sleeps on a blocking listener until a client comes. `None` when no more will be served.

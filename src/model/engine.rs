@@ -21,6 +21,7 @@ pub struct Engine {
     pub excuse: Option<String>,
     /// The only way to know that io_uring works is to make a ring, so that one is kept for use.
     ring: Option<uring::Ring>,
+    is_tuned: bool,
 }
 
 impl Engine {
@@ -31,6 +32,7 @@ impl Engine {
             spin: spin.unwrap_or(if asked.is_none() { TUNED_SPIN } else { Duration::ZERO }),
             excuse: None,
             ring: None,
+            is_tuned: asked.is_none(),
         };
         if engine.model == Model::Uring {
             match uring::open() {
@@ -53,6 +55,16 @@ impl Engine {
 
     /// Serves until a stop is requested, or the door is shut and the last client has left.
     pub fn run(&mut self, server: &mut Server) -> Result<()> {
+        // A worker makes its own ring, and a limit on locked memory may allow only so many.
+        if self.model == Model::Uring && self.ring.is_none() && self.is_tuned {
+            match uring::open() {
+                Ok(ring) => self.ring = Some(ring),
+                Err(why) => {
+                    self.model = Model::Level;
+                    crate::log::say(format_args!("a worker uses {}: {why}", self.model));
+                }
+            }
+        }
         let mut multiplex = |mechanism, trigger| {
             readiness::run(server, mechanism, trigger)
                 .cannot(format_args!("wait with {}", self.model))

@@ -23,6 +23,7 @@ pub struct Handler {
     pub buffer: Pages,
     /// Made when it is first needed, and not tried again if that fails.
     pub relay: Option<Result<Relay>>,
+    pub out_of_memory: crate::log::Complaint,
     last_in_bulk: Option<Fd>,
     has_several_in_bulk: bool,
 }
@@ -35,6 +36,7 @@ impl Handler {
             tally,
             buffer: Pages::new(READ_BYTES)?,
             relay: None,
+            out_of_memory: Default::default(),
             last_in_bulk: None,
             has_several_in_bulk: false,
         })

@@ -37,7 +37,8 @@ impl IdleClock {
     /// Gives this client the whole timeout from now.
     pub fn restart(&mut self, fd: Fd) {
         if let Some(timeout) = self.timeout {
-            let (entry, deadline) = (slot(&mut self.entries, fd), Instant::now() + timeout);
+            let Ok(entry) = slot(&mut self.entries, fd) else { return };
+            let deadline = Instant::now() + timeout;
             entry.deadline = Some(deadline);
             if !core::mem::replace(&mut entry.has_check, true) {
                 self.checks.push(Reverse((deadline, fd)));

@@ -107,6 +107,7 @@ impl Plan<'_> {
         let mut server = Server {
             door: Door::new(listener, settings.max_clients, tally),
             door_trigger: if is_exclusive { Trigger::Exclusive } else { Trigger::Level },
+            shares_listener: settings.workers.is_some() && settings.accept != Accept::ReusePort,
             handler: Handler::new(self.protocol.duplicate(), tally).cannot("map memory")?,
             console,
             idle_timeout: settings.idle_timeout,

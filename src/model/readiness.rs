@@ -91,13 +91,18 @@ impl Loop<'_> {
                 match Fd::from_raw(event.token.0 as i32) {
                     fd if Some(fd) == self.listener => somebody_knocks = true,
                     fd if Some(fd) == console => self.attend_console(fd)?,
-                    fd => self.serve(fd, false),
+                    fd => self.serve(fd, false, false),
                 }
             }
-            queued.into_iter().for_each(|fd| self.serve(fd, true));
+            queued.into_iter().for_each(|fd| self.serve(fd, true, false));
             self.close_idle();
             if somebody_knocks {
                 self.accept();
+                // EPOLLEXCLUSIVE wakes the first in line, so we go to the back.
+                let is_exclusive = self.server.door_trigger == Trigger::Exclusive;
+                if let Some(fd) = self.listener.take_if(|_| is_exclusive) {
+                    self.selector.remove(fd)?;
+                }
             }
         }
         Ok(())
@@ -108,7 +113,11 @@ impl Loop<'_> {
         let open = self.server.door.open_listener();
         match (replace(&mut self.listener, open), open) {
             (None, Some(fd)) => {
-                self.selector.add(fd, watch(fd, Interest::READ, self.server.door_trigger))?
+                let watch = watch(fd, Interest::READ, self.server.door_trigger);
+                if let Err(error) = self.selector.add(fd, watch) {
+                    self.server.door.rest(error);
+                    self.listener = None;
+                }
             }
             (Some(fd), None) => self.selector.remove(fd)?,
             _ => {}
@@ -127,12 +136,15 @@ impl Loop<'_> {
         let mut batch = Batch::default();
         while let Some(socket) = batch.next_client(&mut self.server.door) {
             let fd = socket.fd();
-            if let Err(error) = self.selector.add(fd, watch(fd, interest, self.trigger)) {
+            let room = slot(&mut self.clients, fd).map(drop);
+            if let Err(error) =
+                room.and_then(|()| self.selector.add(fd, watch(fd, interest, self.trigger)))
+            {
                 self.server.cannot_watch(fd, error);
                 continue;
             }
             self.idle.restart(fd);
-            *slot(&mut self.clients, fd) = Some(Client {
+            self.clients[fd.index()] = Some(Client {
                 socket,
                 connection: Connection::default(),
                 interest,
@@ -141,15 +153,17 @@ impl Loop<'_> {
         }
     }
 
-    fn serve(&mut self, fd: Fd, from_queue: bool) {
+    fn serve(&mut self, fd: Fd, from_queue: bool, is_overdue: bool) {
         // A client that is queued has its turn from there, whatever events it gets meanwhile.
         let client = self.clients.get_mut(fd.index()).and_then(Option::as_mut);
         let Some(client) = client.filter(|client| client.is_queued == from_queue) else {
             return;
         };
         let budget = if self.trigger == Trigger::Edge { STEP_BUDGET } else { 1 };
-        let mut steps =
-            (0..budget).map(|_| client.connection.step(&client.socket, &mut self.server.handler));
+        let mut steps = (0..budget).map(|nth| match is_overdue && nth == 0 {
+            true => client.connection.last_step(&client.socket, &mut self.server.handler),
+            false => client.connection.step(&client.socket, &mut self.server.handler),
+        });
         let step = steps.find(|step| !matches!(step, Step::Again)).unwrap_or(Step::Again);
         if client.connection.take_progress() {
             self.idle.restart(fd);
@@ -179,12 +193,10 @@ impl Loop<'_> {
 
     fn close_idle(&mut self) {
         while let Some(fd) = self.idle.next_expired() {
-            let client = self.clients[fd.index()].as_mut();
-            if client.is_some_and(|client| client.connection.is_still_reading(&client.socket)) {
-                self.idle.restart(fd);
-            } else {
-                self.close(fd);
-            }
+            let is_queued =
+                self.clients[fd.index()].as_ref().is_some_and(|client| client.is_queued);
+            self.queue.retain(|&queued| queued != fd);
+            self.serve(fd, is_queued, true);
         }
     }
 

@@ -24,6 +24,9 @@ pub struct Server {
     pub door: Door,
     /// How the listener is to be watched.
     pub door_trigger: Trigger,
+    /// Whether other processes accept from the same listener.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub shares_listener: bool,
     pub handler: Handler,
     pub console: Option<Console>,
     pub idle_timeout: Option<Duration>,

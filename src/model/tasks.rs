@@ -43,18 +43,18 @@ async fn serve(shared: &Shared, stream: TcpStream) -> News {
     let idle_deadline = || shared.idle_timeout.map(|timeout| Instant::now() + timeout);
     let (mut connection, mut deadline) = (Connection::default(), idle_deadline());
     loop {
-        let is_blocked = match connection.step(stream.socket(), &mut shared.handler.borrow_mut()) {
+        let step = if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            connection.last_step(stream.socket(), &mut shared.handler.borrow_mut())
+        } else {
+            connection.step(stream.socket(), &mut shared.handler.borrow_mut())
+        };
+        let is_blocked = match step {
             Step::Again => false,
             Step::Blocked => true,
             Step::Finished => return News::Left,
             Step::HandOff(job, input) => return News::HandOff(stream.into_socket(), job, input),
         };
         if connection.take_progress() {
-            deadline = idle_deadline();
-        } else if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            if !connection.is_still_reading(stream.socket()) {
-                return News::Left;
-            }
             deadline = idle_deadline();
         }
         if !is_blocked {
@@ -85,7 +85,12 @@ pub fn run(server: &mut Server) -> Result<()> {
     while !server.is_done() {
         let open = server.door.open_listener();
         match (replace(&mut listener, open), open) {
-            (None, Some(fd)) => announce(&shared, fd, server.door_trigger, || News::Knock)?,
+            (None, Some(fd)) => {
+                if let Err(error) = announce(&shared, fd, server.door_trigger, || News::Knock) {
+                    server.door.rest(error);
+                    listener = None;
+                }
+            }
             (Some(fd), None) => event_loop.forget(fd),
             _ => {}
         }
@@ -94,7 +99,14 @@ pub fn run(server: &mut Server) -> Result<()> {
         shared.handler.borrow_mut().end_turn(&mut server.spin);
         for news in shared.news.borrow_mut().drain(..) {
             match news {
-                News::Knock => accept(server, &shared),
+                News::Knock => {
+                    accept(server, &shared);
+                    if let Some(fd) =
+                        listener.take_if(|_| server.door_trigger == Trigger::Exclusive)
+                    {
+                        event_loop.forget(fd);
+                    }
+                }
                 News::Typed(_) if server.console.as_mut().is_some_and(Console::attend) => {}
                 News::Typed(fd) => event_loop.forget(fd),
                 News::Left => server.client_left(),

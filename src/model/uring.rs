@@ -31,7 +31,7 @@ use super::console::Console;
 use super::door::Knock;
 use super::idle::IdleClock;
 use super::server::Server;
-use crate::selector::{Interest, slot};
+use crate::selector::{Interest, Mechanism, Token, Trigger, Watch, slot};
 
 /// Short reads in a row that bring a client back to the ring. The tail of one long line is short
 /// too, and changing phase costs a turn.
@@ -53,6 +53,7 @@ struct Client {
     phase: Phase,
     /// The turn that last made a send request. How that went is known only in the next.
     sent_in_turn: u32,
+    is_overdue: bool,
 }
 
 #[derive(Default)]
@@ -85,6 +86,11 @@ pub fn open() -> core::result::Result<Ring, String> {
         Errno::EINVAL => {
             format!("io_uring is too old here ({error:?}): Linux 6.1 or later is needed")
         }
+        Errno::ENOMEM => {
+            format!(
+                "io_uring has no memory for a ring ({error:?}), which may count against ulimit -l"
+            )
+        }
         _ => format!("io_uring cannot be set up: {error}"),
     })
 }
@@ -99,15 +105,45 @@ pub fn run(server: &mut Server, mut ring: Ring) -> Result<()> {
         server,
     };
     this.poll_console();
+    let mut shared = None;
+    let mut events = Vec::new();
+    let mut listener = None;
+    let watch = |token, trigger| Watch { token: Token(token), interest: Interest::READ, trigger };
+    if this.server.shares_listener {
+        shared.insert(Mechanism::Native.open()?).add(ring.fd(), watch(0, Trigger::Level))?;
+    }
     while !this.server.is_done() {
-        this.request_accept();
+        match &mut shared {
+            Some(selector) if listener.is_none() => {
+                listener = this.server.door.open_listener();
+                if let Some(fd) = listener {
+                    selector.add(fd, watch(1, this.server.door_trigger))?;
+                }
+            }
+            Some(_) => {}
+            None => this.request_accept(),
+        }
         this.server.handler.end_turn(&mut this.server.spin);
         let timeout = this.server.timeout(this.idle.next_check());
-        this.server.spin.wait(timeout, |timeout| ring.turn(&mut this.requests, timeout))?;
+        this.server.spin.wait(timeout, |timeout| {
+            let Some(selector) = &mut shared else { return ring.turn(&mut this.requests, timeout) };
+            let is_busy = ring.turn(&mut this.requests, Some(Duration::ZERO))?;
+            selector.wait(&mut events, if is_busy { Some(Duration::ZERO) } else { timeout })?;
+            Ok(is_busy || !events.is_empty())
+        })?;
         this.turn = this.turn.wrapping_add(1);
         this.server.handler.protocol.input_arrived();
         ring.completions().for_each(|completion| this.complete(completion));
         this.close_idle();
+        if events.drain(..).any(|event| event.token == Token(1))
+            && let (Some(selector), Some(fd)) = (&mut shared, listener.take())
+        {
+            let mut batch = super::door::Batch::default();
+            while let Some(socket) = batch.next_client(&mut this.server.door) {
+                this.seat(socket);
+            }
+            selector.remove(fd)?;
+        }
     }
     // The last turn's replies and closes are still only requests.
     ring.turn(&mut this.requests, Some(Duration::ZERO)).map(drop)
@@ -159,13 +195,17 @@ impl Loop<'_> {
 
     fn seat(&mut self, socket: Stream) {
         let fd = socket.fd();
-        let seat = slot(&mut self.seats, fd);
+        let seat = match slot(&mut self.seats, fd) {
+            Ok(seat) => seat,
+            Err(error) => return self.server.cannot_watch(fd, error),
+        };
         seat.generation = seat.generation.wrapping_add(1);
         seat.client = Some(Client {
             socket,
             connection: Connection::default(),
             phase: Phase::Receiving,
             sent_in_turn: self.turn.wrapping_sub(1),
+            is_overdue: false,
         });
         self.requests.receive(Tag { fd, generation: seat.generation });
         self.idle.restart(fd);
@@ -178,20 +218,30 @@ impl Loop<'_> {
             Ok(bytes @ [_, ..])
                 if stays && client.sent_in_turn != self.turn && bytes.len() < BUFFER_BYTES =>
             {
-                client.connection.deliver(
+                let delivered = client.connection.deliver(
                     bytes,
                     &client.socket,
                     &mut self.server.handler,
                     |reply| {
-                        self.requests.send(tag, reply);
                         client.sent_in_turn = self.turn;
+                        self.requests.send(tag, reply)
                     },
                 );
+                if delivered.is_err() {
+                    return self.close(tag, more);
+                }
                 if client.connection.take_progress() {
                     self.idle.restart(tag.fd);
                 }
+                // The receive can miss a reset that comes with data, and only a send would tell.
+                stays &= client.sent_in_turn == self.turn;
             }
-            Ok(bytes @ [_, ..]) => client.connection.hold(bytes),
+            Ok(bytes @ [_, ..]) => {
+                stays = false;
+                if client.connection.hold(bytes).is_err() {
+                    return self.close(tag, more);
+                }
+            }
             // End of input. A step will read it again, and do what the protocol says.
             Ok([]) => stays = false,
             // Every buffer is given back each turn, so asking again is no spin.
@@ -238,7 +288,12 @@ impl Loop<'_> {
         let Some(client) = client(&mut self.seats, tag) else { return };
         let Phase::Polled { short_reads } = client.phase else { return };
         let was_reading = client.connection.wants() == Interest::READ;
-        match client.connection.step(&client.socket, &mut self.server.handler) {
+        let step = if core::mem::take(&mut client.is_overdue) {
+            client.connection.last_step(&client.socket, &mut self.server.handler)
+        } else {
+            client.connection.step(&client.socket, &mut self.server.handler)
+        };
+        match step {
             Step::Finished => return self.close(tag, false),
             Step::HandOff(job, input) => {
                 if let Some(client) = self.release(tag.fd) {
@@ -268,13 +323,12 @@ impl Loop<'_> {
         while let Some(fd) = self.idle.next_expired() {
             let Seat { client, generation } = &mut self.seats[fd.index()];
             let tag = Tag { fd, generation: *generation };
-            let is_alive = |it: &mut Client| {
-                it.sent_in_turn == self.turn || it.connection.is_still_reading(&it.socket)
-            };
-            if client.as_mut().is_some_and(is_alive) {
-                self.idle.restart(fd);
-            } else {
-                self.close(tag, true);
+            let Some(client) = client else { continue };
+            // Ending its request leads to a step.
+            client.is_overdue = true;
+            match client.phase {
+                Phase::Polled { .. } => self.requests.cancel_poll(tag),
+                Phase::Receiving | Phase::Leaving => self.leave(tag),
             }
         }
     }

@@ -66,6 +66,8 @@ impl fmt::Display for Accept {
 struct Place {
     worker: Option<(Pid, Stream)>,
     next_start: Instant,
+    /// How many workers in a row have failed here.
+    failures: u32,
 }
 
 struct Supervisor<'a, 'b> {
@@ -87,7 +89,7 @@ pub fn supervise(
     // Ignored, as it may have been when we were started, it would leave nothing to wait for.
     Signal::SIGCHLD.reset().cannot("handle SIGCHLD")?;
     let count = plan.settings.workers.map_or(0, |workers| workers.get());
-    let vacant = |_| Place { worker: None, next_start: Instant::now() };
+    let vacant = |_| Place { worker: None, next_start: Instant::now(), failures: 0 };
     let mut supervisor = Supervisor {
         plan,
         listeners,
@@ -172,7 +174,12 @@ impl Supervisor<'_, '_> {
         };
         self.selector.close(lifeline.into());
         let ending = children::wait(pid).cannot("reap a worker")?;
-        if ending == Ending::Exited(ExitCode::FAILURE) {
+        let place = &mut self.places[index];
+        let has_failed = ending == Ending::Exited(ExitCode::FAILURE);
+        place.failures = if has_failed { place.failures + 1 } else { 0 };
+        if self.tally.get(Count::Clients) == 0
+            && self.places.iter().all(|place| place.failures >= 3)
+        {
             return Err(Failure::new(format_args!(
                 "worker {pid} could not serve; try fewer --workers"
             )));

@@ -11,6 +11,10 @@ use crate::tally::Count;
 /// A line goes back in pieces of this size, so that no client can make us hold more.
 const PIECE_BYTES: usize = 4096;
 
+/// Lines of one read that are logged one by one. The rest share a log line, or a read full of
+/// newlines would make nearly fifty times its size in log, while other clients wait.
+const MAX_LOGGED_LINES: usize = 64;
+
 /// The echo protocol.
 #[derive(Clone)]
 pub struct Echo {
@@ -39,10 +43,18 @@ impl Echo {
             return;
         }
         let total = self.own_total.as_mut().unwrap_or(&mut server_total);
-        for piece in pieces {
+        let mut unlogged = bytes;
+        for piece in pieces.take(MAX_LOGGED_LINES) {
             *total += piece as u64;
+            unlogged -= piece;
             log.push("Server received ").number(piece).push(" (").number(*total);
             log.push(" total) bytes on fd ").number(client.socket.raw()).end_line();
+        }
+        if unlogged > 0 {
+            *total += unlogged as u64;
+            log.push("Server received ").number(unlogged).push(" (").number(*total);
+            log.push(" total) bytes on fd ").number(client.socket.raw());
+            log.push(", the rest of one read").end_line();
         }
     }
 }

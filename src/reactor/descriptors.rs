@@ -6,6 +6,8 @@
 //!   the kernel reports a hang-up whether it was asked to or not, and the loop would spin.
 //! - A regular file or `/dev/null` never makes anybody wait, and epoll refuses them. They are kept
 //!   in a list of our own, and reported on every turn.
+//! - On macOS, kqueue and `poll` never report the end of a named FIFO. While one is watched for
+//!   reading, no wait is long, and `select` is asked about it after each.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -21,6 +23,9 @@ use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watc
 
 /// No descriptor has this number.
 pub const BELL: Token = Token(u64::MAX);
+
+/// How late the end of a named FIFO may be noticed, where the selector does not report it.
+const FIFO_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Who hears of a descriptor's events.
 pub enum Audience {
@@ -43,6 +48,8 @@ pub struct Descriptors {
     /// By descriptor.
     entries: Vec<Option<Entry>>,
     always_ready: Vec<Fd>,
+    /// Descriptors whose end of input the selector would not report.
+    fifos: Vec<Fd>,
     next_serial: u64,
     /// How many entries are watched for something.
     pub watched: usize,
@@ -70,6 +77,7 @@ impl Descriptors {
             selector,
             entries,
             always_ready,
+            fifos: Vec::new(),
             next_serial,
             watched,
             with_callbacks,
@@ -77,7 +85,13 @@ impl Descriptors {
     }
 
     /// The trigger for a descriptor of unknown kind: `wanted`, unless it cannot be waited for.
-    pub fn trigger_for(&self, fd: Fd, wanted: Trigger) -> Result<Option<Trigger>> {
+    pub fn trigger_for(&mut self, fd: Fd, wanted: Trigger) -> Result<Option<Trigger>> {
+        if self.mechanism != Mechanism::Select
+            && fd.hides_end_of_input()
+            && !self.fifos.contains(&fd)
+        {
+            self.fifos.push(fd);
+        }
         let can_wait = match fd.metadata()?.kind() {
             Kind::Regular | Kind::Directory => false,
             Kind::Channel => true,
@@ -91,6 +105,8 @@ impl Descriptors {
     /// Makes an entry that is not yet watched for anything.
     pub fn insert(&mut self, fd: Fd, trigger: Option<Trigger>, audience: Audience) -> Result<()> {
         // `selector::slot` reserves far ahead, which is free only with an allocator that maps pages.
+        let missing = (fd.index() + 1).saturating_sub(self.entries.len());
+        rawloop_platform::memory::try_reserve(&mut self.entries, missing)?;
         self.entries.resize_with(self.entries.len().max(fd.index() + 1), || None);
         let place = &mut self.entries[fd.index()];
         if place.is_some() {
@@ -139,6 +155,7 @@ impl Descriptors {
 
     pub fn remove(&mut self, fd: Fd) -> Option<Entry> {
         let _ = self.ask(fd, Interest::empty());
+        self.fifos.retain(|&fifo| fifo != fd);
         let entry = self.entries.get_mut(fd.index())?.take()?;
         self.with_callbacks -= usize::from(matches!(entry.audience, Audience::Callbacks(_)));
         Some(entry)
@@ -162,12 +179,34 @@ impl Descriptors {
     /// As [`Selector::wait`], and says whether there are events.
     pub fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<bool> {
         let timeout = if self.always_ready.is_empty() { timeout } else { Some(Duration::ZERO) };
-        self.selector.wait(events, timeout)?;
+        if self.fifos.is_empty() {
+            self.selector.wait(events, timeout)?;
+        } else {
+            let timeout = timeout.unwrap_or(Duration::MAX).min(FIFO_CHECK_INTERVAL);
+            self.selector.wait(events, Some(timeout))?;
+            self.report_fifo_ends(events);
+        }
         events.extend(self.always_ready.iter().filter_map(|&fd| {
             let entry = self.entries[fd.index()].as_ref()?;
             Some(Event { token: token(fd, entry.serial), ready: entry.asked, hung_up: false })
         }));
         Ok(!events.is_empty())
+    }
+
+    /// Adds an event for each named FIFO that only `select` calls readable.
+    fn report_fifo_ends(&self, events: &mut Vec<Event>) {
+        for &fd in &self.fifos {
+            let Some(Some(entry)) = self.entries.get(fd.index()) else { continue };
+            let token = token(fd, entry.serial);
+            let is_reported =
+                |event: &Event| event.token == token && event.ready.contains(Interest::READ);
+            if entry.asked.contains(Interest::READ)
+                && !events.iter().any(is_reported)
+                && rawloop_platform::select::is_readable(fd)
+            {
+                events.push(Event { token, ready: Interest::READ, hung_up: false });
+            }
+        }
     }
 }
 

@@ -103,6 +103,27 @@ impl EventLoop {
         }
     }
 
+    /// Turns until `future` is ready, and polls it after each turn. It is no task, so it may borrow.
+    /// Once `should_stop` says so, the future is dropped and this fails with `ECANCELED`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn run_until_ready<T>(
+        &mut self,
+        future: impl Future<Output = T>,
+        should_stop: impl Fn() -> bool,
+    ) -> Result<T> {
+        let mut future = pin!(future);
+        while !should_stop() {
+            // Whatever the future waits for ends a turn, so it needs no waker.
+            if let Poll::Ready(output) =
+                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return Ok(output);
+            }
+            self.turn(None)?;
+        }
+        Err(Errno::ECANCELED)
+    }
+
     /// Whether there is any callback, timer, watcher, job, unfinished task or
     /// [`Remote`](super::Remote).
     pub fn has_work(&self) -> bool {

@@ -3,7 +3,7 @@
 use core::net::SocketAddr;
 
 use rawloop_platform::socket::{Listener, Stream};
-use rawloop_platform::{Errno, Mode, Result};
+use rawloop_platform::{Mode, Result};
 
 use super::{Reactor, Registration};
 use crate::selector::Interest;
@@ -36,7 +36,7 @@ impl TcpListener {
     pub async fn accept(&self) -> Result<TcpStream> {
         loop {
             match self.registration.attempt(Interest::READ, || self.socket.accept()).await {
-                Err(Errno::ECONNABORTED | Errno::EPROTO) => {}
+                Err(error) if error.is_failed_connection() => {}
                 socket => return TcpStream::from_socket(&self.registration.reactor, socket?),
             }
         }

@@ -186,7 +186,8 @@ impl Reactor {
     /// Lets tasks wait for `fd`, which should be non-blocking. It fails as
     /// [`on_readable`](Self::on_readable) does, and with `EEXIST` if `fd` is watched already.
     pub fn register(&self, fd: Fd) -> Result<Registration> {
-        let trigger = self.0.descriptors.borrow().trigger_for(fd, self.trigger_for_tasks())?;
+        let wanted = self.trigger_for_tasks();
+        let trigger = self.0.descriptors.borrow_mut().trigger_for(fd, wanted)?;
         Registration::new(self, fd, trigger)
     }
 

@@ -1,4 +1,4 @@
-//! `/etc/resolv.conf`: whom to ask, how patiently, and which domains to try.
+//! `/etc/resolv.conf`: whom to ask, for how long, and which domains to try.
 //!
 //! Defaults and limits are those of resolv.conf(5). What is not understood is passed over.
 
@@ -8,10 +8,29 @@ use alloc::{format, vec};
 use core::net::{Ipv4Addr, SocketAddr};
 use core::time::Duration;
 
-use super::{lines_of_words, literal};
+use super::syntax::{lines_of_words, literal};
 
 const DNS_PORT: u16 = 53;
-const MOST_SERVERS: usize = 3;
+const MAX_SERVERS: usize = 3;
+
+bitflags::bitflags! {
+    /// The options that have no value, under their names in the file.
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    pub struct Switches: u8 {
+        /// Ask over TCP only.
+        const USE_VC = 1;
+        /// Ask one question at a time, each on a socket of its own. Some firewalls drop a second.
+        const SINGLE_REQUEST = 2;
+        /// Do not ask for IPv6 addresses.
+        const NO_AAAA = 4;
+        /// Tell the server that a datagram may be longer than 512 bytes.
+        const EDNS0 = 8;
+        /// Never ask for a name with no dot as it stands, if there is a search list.
+        const NO_TLD_QUERY = 16;
+        /// Begin with a server that is picked at random.
+        const ROTATE = 32;
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Config {
@@ -20,6 +39,7 @@ pub struct Config {
     pub timeout: Duration,
     /// How often to go through the servers.
     pub attempts: u8,
+    pub switches: Switches,
     search: Vec<String>,
     /// A name with this many dots is tried as it stands before the search list is.
     ndots: usize,
@@ -27,23 +47,36 @@ pub struct Config {
 
 /// A name server: an address, with or without a port.
 pub fn server_address(text: &str) -> Option<SocketAddr> {
-    let with_default_port = || literal(text).map(|address| SocketAddr::new(address, DNS_PORT));
-    text.parse().ok().or_else(with_default_port).filter(|address| address.port() != 0)
+    literal(text, DNS_PORT).or_else(|| {
+        let (address, port) = text.rsplit_once(':')?;
+        literal(address, port.parse().ok().filter(|&port| port != 0)?)
+    })
 }
 
 impl Config {
-    pub fn parse(text: &str) -> Self {
+    /// Unless `text` has a search list, that is the domain of `own_name`, this machine's name.
+    pub fn parse(text: &str, own_name: &str) -> Self {
         let mut config = Self {
             servers: Vec::new(),
             timeout: Duration::from_secs(5),
             attempts: 2,
+            switches: Switches::empty(),
             search: Vec::new(),
             ndots: 1,
         };
-        for mut words in lines_of_words(text) {
-            config.obey(words.next().unwrap_or(""), words);
+        if let Some((_, own_domain)) = own_name.split_once('.') {
+            config.set_search([own_domain].into_iter());
         }
-        config.servers.truncate(MOST_SERVERS);
+        for mut words in lines_of_words(text) {
+            match &*words.next().unwrap_or("").to_ascii_lowercase() {
+                "nameserver" => config.servers.extend(words.next().and_then(server_address)),
+                // The last of these lines wins.
+                "search" | "domain" => config.set_search(words),
+                "options" => words.for_each(|option| config.set_option(option)),
+                _ => {}
+            }
+        }
+        config.servers.truncate(MAX_SERVERS);
         if config.servers.is_empty() {
             config.servers = vec![(Ipv4Addr::LOCALHOST, DNS_PORT).into()];
         }
@@ -51,34 +84,37 @@ impl Config {
     }
 
     /// Takes one `NAME=value` of the environment into account.
-    pub fn amend(&mut self, variable: &str) {
+    pub fn apply_env(&mut self, variable: &str) {
         match variable.split_once('=') {
-            Some(("LOCALDOMAIN", domains)) => self.obey("search", domains.split_whitespace()),
-            Some(("RES_OPTIONS", options)) => self.obey("options", options.split_whitespace()),
+            Some(("LOCALDOMAIN", domains)) => self.set_search(domains.split_whitespace()),
+            Some(("RES_OPTIONS", options)) => {
+                options.split_whitespace().for_each(|option| self.set_option(option));
+            }
             _ => {}
         }
     }
 
-    fn obey<'a>(&mut self, keyword: &str, mut words: impl Iterator<Item = &'a str>) {
-        match &*keyword.to_ascii_lowercase() {
-            "nameserver" => self.servers.extend(words.next().and_then(server_address)),
-            // The last of these lines wins. The root, written as a dot, adds nothing to a name.
-            "search" | "domain" => {
-                let domains = words.map(|domain| domain.trim_matches('.'));
-                self.search = domains.filter(|it| !it.is_empty()).map(String::from).collect();
+    fn set_search<'a>(&mut self, domains: impl Iterator<Item = &'a str>) {
+        // The root, written as a dot, adds nothing to a name.
+        let domains = domains.map(|domain| domain.trim_matches('.'));
+        self.search = domains.filter(|domain| !domain.is_empty()).map(String::from).collect();
+    }
+
+    fn set_option(&mut self, option: &str) {
+        let option = option.to_ascii_lowercase();
+        let (name, value) = option.split_once(':').unwrap_or((&option, ""));
+        match (name, value.parse::<u64>()) {
+            ("ndots", Ok(dots)) => self.ndots = dots.min(15) as usize,
+            ("timeout", Ok(seconds)) => self.timeout = Duration::from_secs(seconds.clamp(1, 30)),
+            ("attempts", Ok(times)) => self.attempts = times.clamp(1, 5) as u8,
+            ("use-vc", _) => self.switches |= Switches::USE_VC,
+            ("single-request" | "single-request-reopen", _) => {
+                self.switches |= Switches::SINGLE_REQUEST;
             }
-            "options" => {
-                for (name, value) in words.filter_map(|option| option.split_once(':')) {
-                    match (&*name.to_ascii_lowercase(), value.parse::<u64>()) {
-                        ("ndots", Ok(dots)) => self.ndots = dots.min(15) as usize,
-                        ("timeout", Ok(seconds)) => {
-                            self.timeout = Duration::from_secs(seconds.clamp(1, 30))
-                        }
-                        ("attempts", Ok(times)) => self.attempts = times.clamp(1, 5) as u8,
-                        _ => {}
-                    }
-                }
-            }
+            ("no-aaaa", _) => self.switches |= Switches::NO_AAAA,
+            ("edns0", _) => self.switches |= Switches::EDNS0,
+            ("no-tld-query" | "no_tld_query", _) => self.switches |= Switches::NO_TLD_QUERY,
+            ("rotate", _) => self.switches |= Switches::ROTATE,
             _ => {}
         }
     }
@@ -90,8 +126,12 @@ impl Config {
         }
         let mut names: Vec<_> =
             self.search.iter().map(|domain| format!("{host}.{domain}")).collect();
-        let looks_full = host.matches('.').count() >= self.ndots;
-        names.insert(if looks_full { 0 } else { names.len() }, host.into());
+        let dots = host.matches('.').count();
+        if dots >= self.ndots {
+            names.insert(0, host.into());
+        } else if dots > 0 || names.is_empty() || !self.switches.contains(Switches::NO_TLD_QUERY) {
+            names.push(host.into());
+        }
         names
     }
 }
@@ -104,14 +144,25 @@ mod tests {
     fn a_file_is_read_as_people_save_it() {
         let config = Config::parse(
             "\u{feff}NameServer 127.0.0.2 # first\r\n\r\n; nameserver 127.0.0.9\n\
-             nameserver fe80::1%en0\n  nameserver\t::1\ndomain old\nsearch a.test. b.test .\n\
+             nameserver fe80::1%7\n  nameserver\t::1\ndomain old\nsearch a.test. b.test .\n\
              options edns0 NDOTS:2 timeout:99 attempts:0",
+            "self.own.test",
         );
-        assert_eq!(config.servers, ["127.0.0.2:53", "[::1]:53"].map(|it| it.parse().unwrap()));
+        let servers = ["127.0.0.2:53", "[fe80::1%7]:53", "[::1]:53"];
+        assert_eq!(config.servers, servers.map(|server| server.parse().unwrap()));
+        assert_eq!(config.switches, Switches::EDNS0);
         assert_eq!((config.timeout.as_secs(), config.attempts), (30, 1));
         assert_eq!(config.candidates("x.y"), ["x.y.a.test", "x.y.b.test", "x.y"]);
         assert_eq!(config.candidates("x.y.z"), ["x.y.z", "x.y.z.a.test", "x.y.z.b.test"]);
         assert_eq!(config.candidates("x."), ["x"]);
+    }
+
+    #[test]
+    fn the_search_list_defaults_to_the_hosts_own_domain() {
+        assert_eq!(Config::parse("", "self.own.test").candidates("db"), ["db.own.test", "db"]);
+        assert_eq!(Config::parse("", "self").candidates("db"), ["db"]);
+        let without_top_level = Config::parse("options no-tld-query", "self.own.test");
+        assert_eq!(without_top_level.candidates("db"), ["db.own.test"]);
     }
 
     #[test]
@@ -132,7 +183,7 @@ mod tests {
         for _ in 0..2000 {
             let text: String =
                 (0..random.usize(..60)).map(|_| scraps[random.usize(..scraps.len())]).collect();
-            let Config { servers, timeout, attempts, .. } = Config::parse(&text);
+            let Config { servers, timeout, attempts, .. } = Config::parse(&text, "");
             assert!(
                 (1..=450)
                     .contains(&(servers.len() as u64 * timeout.as_secs() * u64::from(attempts)))

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::net::IpAddr;
 
-use super::{lines_of_words, literal};
+use super::syntax::{ip_literal, lines_of_words};
 
 /// The addresses that `text` gives `host`, in its order. A line that makes no sense is passed over.
 pub fn find(text: &str, host: &str) -> Vec<IpAddr> {
@@ -11,7 +11,7 @@ pub fn find(text: &str, host: &str) -> Vec<IpAddr> {
         |name: &str| name.trim_end_matches('.').eq_ignore_ascii_case(host.trim_end_matches('.'));
     let entries = lines_of_words(text).filter_map(|mut words| {
         let address = words.next()?;
-        words.any(is_host).then(|| literal(address))?
+        words.any(is_host).then(|| ip_literal(address))?
     });
     entries.collect()
 }

@@ -1,77 +1,84 @@
 //! From a host's name to its addresses, without `getaddrinfo`: a literal, `/etc/hosts`, then DNS.
 //!
-//! What a C library would load as plug-ins is left out: nsswitch, mDNS, and the scoped resolvers
-//! that macOS keeps outside `/etc/resolv.conf`.
+//! Where glibc finds an address, so should this. What a C library would load as plug-ins is left
+//! out: nsswitch, mDNS, and the scoped resolvers that macOS keeps outside `/etc/resolv.conf`.
 
 mod config;
+mod connect;
 mod dns;
 mod exchange;
 mod hosts;
+mod syntax;
 
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::net::{IpAddr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use rawloop_platform::{Errno, file};
+use rawloop_platform::{file, host};
 
 use self::config::Config;
 pub use self::config::server_address;
+pub use self::connect::connect;
+pub use self::syntax::{ip_literal, literal};
 use crate::failure::{Context, Result};
 use crate::log::Escaped;
+use crate::reactor::Reactor;
 
 /// Finds addresses.
 pub struct Resolver<'a> {
     /// The name server to ask in place of those in `/etc/resolv.conf`.
     pub server: Option<SocketAddr>,
-    /// `LOCALDOMAIN` and `RES_OPTIONS` amend that file, as they do for a C library.
+    /// `LOCALDOMAIN` and `RES_OPTIONS` override that file, as they do for a C library.
     pub environment: &'a [&'a CStr],
 }
 
 impl Resolver<'_> {
-    /// The addresses of `host`, of which there is at least one.
-    pub fn addresses(&self, host: &str) -> Result<Vec<IpAddr>> {
-        if let Some(address) = literal(host) {
+    /// The addresses of `host`, each with `port`. There is at least one.
+    pub async fn lookup(
+        &self,
+        reactor: &Reactor,
+        host: &str,
+        port: u16,
+    ) -> Result<Vec<SocketAddr>> {
+        if let Some(address) = literal(host, port) {
             return Ok(vec![address]);
         }
-        let listed = hosts::find(&read_if_present(c"/etc/hosts")?, host);
-        if !listed.is_empty() {
-            return Ok(without_repeats(listed));
+        let mut addresses = hosts::find(&read_or_empty(c"/etc/hosts"), host);
+        if addresses.is_empty() && is_localhost(host) {
+            addresses = vec![IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
         }
-        let mut config = Config::parse(&read_if_present(c"/etc/resolv.conf")?);
-        self.environment.iter().for_each(|entry| config.amend(&entry.to_string_lossy()));
+        if addresses.is_empty() {
+            let found = dns::find(reactor, &self.config(), host).await;
+            addresses = found.cannot(format_args!("find '{}'", Escaped(host.as_bytes())))?;
+        }
+        let mut seen = BTreeSet::new();
+        addresses.retain(|&address| seen.insert(address));
+        Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
+    }
+
+    fn config(&self) -> Config {
+        let own_name = host::gethostname().unwrap_or_default();
+        let mut config = Config::parse(&read_or_empty(c"/etc/resolv.conf"), &own_name);
+        for variable in self.environment {
+            config.apply_env(&variable.to_string_lossy());
+        }
         if let Some(server) = self.server {
             config.servers = vec![server];
         }
-        let found = dns::find(&config, host).map(without_repeats);
-        found.cannot(format_args!("find '{}'", Escaped(host.as_bytes())))
+        config
     }
 }
 
-/// An address written out. One in IPv6 may have the brackets that a URL would give it.
-pub fn literal(text: &str) -> Option<IpAddr> {
-    let unbracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    unbracketed.unwrap_or(text).parse().ok()
+/// `localhost` and the names below it are this machine, and never DNS's to answer (RFC 6761, 6.3).
+fn is_localhost(host: &str) -> bool {
+    let last_label = host.strip_suffix('.').unwrap_or(host).rsplit('.').next();
+    last_label.is_some_and(|label| label.eq_ignore_ascii_case("localhost"))
 }
 
-fn read_if_present(path: &CStr) -> Result<String> {
-    let contents = match file::read(path) {
-        Err(Errno::ENOENT) => Vec::new(),
-        contents => contents.cannot(format_args!("read {}", path.to_string_lossy()))?,
-    };
-    Ok(String::from_utf8_lossy(&contents).into())
-}
-
-/// The words of each line of one of the two files, without comments.
-fn lines_of_words(text: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
-    // Some editors begin a file with a byte order mark.
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
-    lines.filter_map(|line| Some(line.split(['#', ';']).next()?.split_whitespace()))
-}
-
-fn without_repeats(mut addresses: Vec<IpAddr>) -> Vec<IpAddr> {
-    let mut seen = alloc::collections::BTreeSet::new();
-    addresses.retain(|&address| seen.insert(address));
-    addresses
+/// A file that cannot be read counts as empty, since the next source may still have the name.
+fn read_or_empty(path: &CStr) -> String {
+    String::from_utf8_lossy(&file::read(path).unwrap_or_default()).into()
 }

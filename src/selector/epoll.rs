@@ -8,7 +8,7 @@ use core::time::Duration;
 use rawloop_platform::epoll::{Epoll, EpollEvent, EpollFlags};
 use rawloop_platform::{Fd, Result};
 
-use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, count};
+use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, ready_or_retry};
 
 pub(super) const NAME: &str = "epoll";
 
@@ -49,7 +49,7 @@ impl Selector for Native {
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
-        let nready = count(self.epoll.wait(&mut self.answers, timeout))?;
+        let nready = ready_or_retry(self.epoll.wait(&mut self.answers, timeout))?;
         events.extend(self.answers[..nready].iter().map(|&EpollEvent { events: flags, data }| {
             let over = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
             let mut ready = Interest::empty();

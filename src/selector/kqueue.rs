@@ -10,7 +10,7 @@ use core::time::Duration;
 use rawloop_platform::kqueue::{Filter, Kevent, KeventFlags, Kqueue};
 use rawloop_platform::{Errno, Fd, OwnedFd, Result};
 
-use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, count, slot};
+use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, ready_or_retry, slot};
 
 pub(super) const NAME: &str = "kqueue";
 
@@ -39,12 +39,13 @@ impl Native {
         self.filters.get(fd.index()).copied().unwrap_or_default()
     }
 
-    fn watch(&mut self, fd: Fd, watch: Watch) {
+    fn watch(&mut self, fd: Fd, watch: Watch) -> Result<()> {
+        let before = core::mem::replace(slot(&mut self.filters, fd)?, watch.interest);
         let mut flags = KeventFlags::EV_ADD;
         flags.set(KeventFlags::EV_CLEAR, watch.trigger == Trigger::Edge);
-        self.change(fd, self.filters_of(fd) - watch.interest, KeventFlags::EV_DELETE, watch.token);
+        self.change(fd, before - watch.interest, KeventFlags::EV_DELETE, watch.token);
         self.change(fd, watch.interest, flags, watch.token);
-        *slot(&mut self.filters, fd) = watch.interest;
+        Ok(())
     }
 
     fn change(&mut self, fd: Fd, directions: Interest, flags: KeventFlags, token: Token) {
@@ -61,16 +62,14 @@ impl Selector for Native {
         if !self.filters_of(fd).is_empty() {
             return Err(Errno::EEXIST);
         }
-        self.watch(fd, watch);
-        Ok(())
+        self.watch(fd, watch)
     }
 
     fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()> {
         if self.filters_of(fd).is_empty() {
             return Err(Errno::ENOENT);
         }
-        self.watch(fd, watch);
-        Ok(())
+        self.watch(fd, watch)
     }
 
     fn remove(&mut self, fd: Fd) -> Result<()> {
@@ -83,14 +82,19 @@ impl Selector for Native {
     /// to whoever has the number next.
     fn close(&mut self, fd: OwnedFd) {
         self.changes.retain(|change| change.fd() != fd.fd());
-        *slot(&mut self.filters, fd.fd()) = Interest::empty();
+        if let Some(filters) = self.filters.get_mut(fd.index()) {
+            *filters = Interest::empty();
+        }
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
         self.answers.resize(BATCH.max(self.changes.len()), Kevent::default());
         let answer = self.kqueue.kevent(&self.changes, &mut self.answers, timeout);
-        self.changes.clear();
-        for answer in &self.answers[..count(answer)?] {
+        // A call that found no memory may not have applied the changes, and they can be repeated.
+        if !answer.is_err_and(Errno::is_temporary_shortage) {
+            self.changes.clear();
+        }
+        for answer in &self.answers[..ready_or_retry(answer)?] {
             // A delete fails if its descriptor has been closed since, which is as good.
             if !answer.flags.contains(KeventFlags::EV_DELETE) {
                 let is_read = answer.filter == Filter::READ;

@@ -7,8 +7,9 @@
 //! - An event is a hint that a call would not wait. It can be wrong by the time it is handled, so
 //!   the descriptor should be non-blocking and the call's own result decides.
 //! - End of input and errors are reported as readiness, for the next call to discover.
-//! - A wait may end early with no events: a signal came, or the process was suspended. It never
-//!   says that the time is up too soon for any other reason, except after 24 days.
+//! - A wait may end early with no events: a signal came, the process was suspended, or the kernel was
+//!   short of memory. It never ends too soon for any other reason, except after 24 days.
+//! - On macOS only `select` reports the end of a named FIFO.
 //! - Remove a descriptor before closing it, or let [`Selector::close`] do both.
 
 #[cfg(target_os = "linux")]
@@ -24,7 +25,8 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 pub use rawloop_platform::poll::Interest;
-use rawloop_platform::{Errno, Fd, OwnedFd, Result};
+use rawloop_platform::time::ready_or_retry;
+use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory};
 
 pub use self::spin::Spin;
 
@@ -139,21 +141,26 @@ pub trait Selector {
 /// back of their ready list, so the rest come next time.
 const BATCH: usize = 256;
 
-/// The number of events that a wait brought, where an interrupted one brought none.
-fn count(answer: Result<usize>) -> Result<usize> {
-    if answer == Err(Errno::EINTR) { Ok(0) } else { answer }
-}
+/// How many entries a table may grow by at once, for a descriptor that is not known to be open.
+const MAX_UNCHECKED_GROWTH: usize = 1024;
 
-/// The entry for `fd` in a table indexed by descriptor, which grows to reach it.
-pub(crate) fn slot<T: Default>(table: &mut Vec<T>, fd: Fd) -> &mut T {
-    if table.len() <= fd.index() {
-        // Spare room is never touched, so it takes no memory. The copies that are outgrown do.
-        if table.capacity() <= fd.index() {
-            table.reserve_exact(7 * (fd.index() + 1));
+/// The entry for `fd` in a table indexed by descriptor, which grows to reach it. It fails with
+/// `ENOMEM` if the table cannot.
+pub(crate) fn slot<T: Default>(table: &mut Vec<T>, fd: Fd) -> Result<&mut T> {
+    let needed = fd.index() + 1;
+    if table.len() < needed {
+        // The kernel hands out the lowest free number, so a far jump is likely to be a mistake, and
+        // one that could ask for gigabytes.
+        if needed - table.len() > MAX_UNCHECKED_GROWTH {
+            fd.metadata()?;
         }
-        table.resize_with(fd.index() + 1, T::default);
+        // Spare room is never touched, so it takes no memory. The copies that are outgrown do.
+        if table.capacity() < needed && memory::try_reserve(table, 7 * needed).is_err() {
+            memory::try_reserve(table, needed - table.len())?;
+        }
+        table.resize_with(needed, T::default);
     }
-    &mut table[fd.index()]
+    Ok(&mut table[fd.index()])
 }
 
 /// Refuses what only a kernel that remembers could do, or notice.

@@ -7,9 +7,9 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use rawloop_platform::poll::{MOST_ENTRIES, PollFd, PollFlags, poll};
-use rawloop_platform::{Errno, Fd, Result};
+use rawloop_platform::{Errno, Fd, Result, memory};
 
-use super::{Event, Interest, Selector, Token, Watch, check_plain, count, slot};
+use super::{Event, Interest, Selector, Token, Watch, check_plain, ready_or_retry, slot};
 
 #[derive(Default)]
 pub(super) struct Poll {
@@ -36,7 +36,9 @@ impl Selector for Poll {
         if self.entries.len() == MOST_ENTRIES {
             return Err(Errno::ERANGE);
         }
-        *slot(&mut self.places, fd) = Some(self.entries.len() as u32);
+        memory::try_reserve(&mut self.entries, 1)?;
+        memory::try_reserve(&mut self.tokens, 1)?;
+        *slot(&mut self.places, fd)? = Some(self.entries.len() as u32);
         self.entries.push(PollFd::new(fd, watch.interest));
         self.tokens.push(watch.token);
         Ok(())
@@ -61,7 +63,7 @@ impl Selector for Poll {
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
-        let nready = count(poll(&mut self.entries, timeout))?;
+        let nready = ready_or_retry(poll(&mut self.entries, timeout))?;
         let answers = self.entries.iter().map(|entry| entry.revents).zip(&self.tokens);
         let answers = answers.filter(|(flags, _)| !flags.is_empty());
         events.extend(answers.take(nready).map(|(flags, &token)| {

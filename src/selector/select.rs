@@ -6,10 +6,10 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use rawloop_platform::select::{FdSet, select};
+use rawloop_platform::select::{FD_SETSIZE, FdSet, select};
 use rawloop_platform::{Errno, Fd, Result};
 
-use super::{Event, Interest, Selector, Token, Watch, check_plain, count, slot};
+use super::{Event, Interest, Selector, Token, Watch, check_plain, ready_or_retry, slot};
 
 #[derive(Default)]
 pub(super) struct Select {
@@ -31,9 +31,11 @@ impl Select {
 
     fn watch(&mut self, fd: Fd, watch: Watch) -> Result<()> {
         check_plain(fd, watch)?;
-        self.ask(fd, watch.interest)?;
-        *slot(&mut self.tokens, fd) = watch.token;
-        Ok(())
+        if fd.index() >= FD_SETSIZE {
+            return Err(Errno::ERANGE);
+        }
+        *slot(&mut self.tokens, fd)? = watch.token;
+        self.ask(fd, watch.interest)
     }
 }
 
@@ -52,7 +54,7 @@ impl Selector for Select {
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
         let (mut read, mut write) = (self.master_read, self.master_write);
-        let nready = count(select(&mut read, &mut write, timeout))?;
+        let nready = ready_or_retry(select(&mut read, &mut write, timeout))?;
         let readable = read.iter().map(|fd| (fd, Interest::READ));
         let writable = write.iter().map(|fd| (fd, Interest::WRITE));
         // The count is of bits, so the scan can stop once it has found that many.

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use super::{assert_no_score, number, rows, rows_of};
 use crate::support::{
-    Strace, eventually, family_of, is_native_linux, many_descriptors, rawloop, rawloop_after,
+    Strace, eventually, family_of, has_proc, many_descriptors, rawloop, rawloop_after,
 };
 
 #[test]
@@ -54,6 +54,14 @@ fn procs_is_not_tried_past_the_process_limit() {
 }
 
 #[test]
+fn procs_leaves_room_for_the_users_other_programs() {
+    let setup = "{ ulimit -u 1300 2>/dev/null || ulimit -p 1300; }";
+    let rows = rows_of(rawloop_after(setup, "bench --json --models procs --clients 1200"), 0);
+    assert_no_score(&rows[0], "are left for other programs");
+    assert!(crate::support::number_after("of which ", rows[0]["error"].as_str().unwrap()) > 0);
+}
+
+#[test]
 fn refusals_by_the_kernel_are_named() {
     let Some(strace) = Strace::new() else { return };
     let refused = |calls: &str, error: &str, model: &str, code| {
@@ -72,7 +80,7 @@ fn refusals_by_the_kernel_are_named() {
 
 #[test]
 fn memory_does_not_grow_with_the_lines() {
-    if !is_native_linux() {
+    if !has_proc() {
         return;
     }
     let options =

@@ -7,6 +7,7 @@ use super::*;
 
 for_models!(all: a_script_is_ended_at_its_time_limit, a_stop_ends_running_scripts);
 for_models!(concurrent: a_stuck_script_blocks_nobody_and_ends_with_its_client);
+for_models!(event: a_scripts_process_holds_no_socket_of_a_dead_server);
 
 /// Starts another process, says on standard error which, and never answers.
 const STUCK: &str = "sleep 600 & echo \"sleeper $!\" >&2; wait";
@@ -79,6 +80,18 @@ fn a_stuck_script_blocks_nobody_and_ends_with_its_client(model: &str) {
     assert!(is_running(sleeper));
     client.reset();
     assert_all_gone(&site, sleeper);
+}
+
+fn a_scripts_process_holds_no_socket_of_a_dead_server(model: &str) {
+    let mut site = Site::with_scripts(model, "--cgi-timeout 0", &[("stuck", STUCK)]);
+    let idle = site.server.connect();
+    let (client, sleeper) = start_stuck(&site);
+    site.server.signal(Signal::SIGKILL);
+    site.server.process.wait().unwrap();
+    idle.expect_end();
+    assert!(is_running(sleeper));
+    client.reset();
+    eventually("the script ends with its client", || !is_running(sleeper));
 }
 
 #[test]

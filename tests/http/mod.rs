@@ -35,6 +35,13 @@ impl Site {
         for (name, commands) in scripts {
             script(&root, &format!("cgi-bin/{name}"), commands);
         }
+        // A Mac scans a new script at its first exec, for longer than a test's time limit.
+        if options.contains("--cgi-timeout") {
+            let unlimited = serve(&root.0, "--cgi-timeout 0");
+            for (name, _) in scripts {
+                get(&unlimited, &format!("/cgi-bin/{name}?first-exec"));
+            }
+        }
         Self { server: serve(&root.0, &format!("--model {model} {options}")), root }
     }
 
@@ -59,7 +66,8 @@ fn serve(root: &Path, options: &str) -> Server {
 }
 
 fn script(root: &Scratch, name: &str, commands: &str) {
-    let path = root.file(name, format!("#!/bin/sh\n{commands}\n"));
+    let preamble = "#!/bin/sh\n[ \"$QUERY_STRING\" != first-exec ] || exit";
+    let path = root.file(name, format!("{preamble}\n{commands}\n"));
     fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 

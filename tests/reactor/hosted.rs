@@ -17,6 +17,18 @@ for_mechanisms!(
     work_that_is_over_gives_its_memory_back,
 );
 
+/// valgrind gives a program an auxiliary vector of its own, which is not the kernel's.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_loop_runs_under_valgrind() {
+    let mut valgrind = std::process::Command::new("valgrind");
+    valgrind.args(["-q", "--tool=none"]).arg(std::env::current_exe().unwrap());
+    match valgrind.arg("an_overdue_timer_starves_no_other::native").output() {
+        Ok(ran) => assert!(String::from_utf8_lossy(&ran.stdout).contains(" 1 passed"), "{ran:?}"),
+        Err(_) => _ = crate::skip::skip("valgrind"),
+    }
+}
+
 /// Counts for each thread apart, which needs thread-local storage to be in order.
 struct Counting;
 

@@ -9,7 +9,11 @@ mod callbacks;
 mod hosted;
 mod net;
 mod pool;
+mod selector;
 mod signals;
+#[path = "../support/skip.rs"]
+mod skip;
 mod tasks;
+mod timer_order;
 mod timers;
 mod watchers;

@@ -5,6 +5,7 @@
 
 mod observe;
 mod server;
+mod skip;
 mod talk;
 
 use std::io::Write;
@@ -20,6 +21,7 @@ pub use nix::sys::signal::Signal;
 
 pub use self::observe::*;
 pub use self::server::*;
+pub use self::skip::skip;
 pub use self::talk::*;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -74,6 +76,24 @@ pub fn is_native() -> bool {
     env::var_os("RAWLOOP_BINARY").is_none()
 }
 
+/// For a test that looks into `/proc`, and is skipped elsewhere.
+pub fn has_proc() -> bool {
+    is_native_linux() || skip("native")
+}
+
+/// Whether a test may have a root, a network and mounts of its own.
+pub fn has_namespaces() -> bool {
+    let works = || unshare().arg("true").output().is_ok_and(|ran| ran.status.success());
+    is_native_linux() && works() || skip("namespaces")
+}
+
+/// Runs its arguments as root of new namespaces, where there is no network but a loopback.
+pub fn unshare() -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "--net", "--uts"]);
+    command
+}
+
 /// Whether the binary is a native one for Linux, which `/proc` and strace can look into.
 pub fn is_native_linux() -> bool {
     is_native() && cfg!(target_os = "linux")
@@ -86,17 +106,28 @@ pub fn is_for_macos() -> bool {
     *ANSWER
 }
 
-/// Whether io_uring is to be had. The tuned server's greeting says why when it is not.
-pub fn has_uring() -> bool {
-    static ANSWER: LazyLock<bool> =
-        LazyLock::new(|| Server::start(rawloop("servers 0")).greeting.contains("(uring)"));
-    *ANSWER || skip("io_uring is not available")
+/// Whether the kernel has the io_uring of Linux 6.1. It is asked directly, since the product's word
+/// would turn the tests of a broken ring green.
+pub fn kernel_has_uring() -> bool {
+    #[cfg(target_os = "linux")]
+    if is_native() {
+        const SINGLE_ISSUER_AND_DEFER_TASKRUN: u32 = 1 << 12 | 1 << 13;
+        // `struct io_uring_params` is 120 bytes, and its third word is the flags.
+        let mut parameters = [0u32; 30];
+        parameters[2] = SINGLE_ISSUER_AND_DEFER_TASKRUN;
+        // SAFETY: the kernel reads and writes one such struct, and the ring is closed at once.
+        return unsafe {
+            let ring = nix::libc::syscall(nix::libc::SYS_io_uring_setup, 1, &mut parameters);
+            ring >= 0 && nix::libc::close(ring as i32) == 0
+        };
+    }
+    false
 }
 
-/// Says why a test cannot run here, and gives false.
-pub fn skip(why: &str) -> bool {
-    eprintln!("skipped: {why}");
-    false
+/// For a test that needs io_uring, and is skipped without it.
+pub fn has_uring() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(kernel_has_uring);
+    *ANSWER || skip("io_uring")
 }
 
 /// Tests run side by side in one process, and a Mac starts it with 256 descriptors.
@@ -109,7 +140,7 @@ static DESCRIPTOR_LIMIT: LazyLock<u64> = LazyLock::new(|| {
 /// The right to hold a few thousand connections, which one test has at a time.
 pub fn many_descriptors() -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::new(());
-    let has_enough = *DESCRIPTOR_LIMIT >= 4096 || skip("the hard limit on descriptors is low");
+    let has_enough = *DESCRIPTOR_LIMIT >= 4096 || skip("descriptors");
     has_enough.then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -181,5 +212,5 @@ pub fn terminal() -> (fs::File, fs::File) {
 
 /// Some containers have no `::1`.
 pub fn has_ipv6() -> bool {
-    std::net::TcpListener::bind("[::1]:0").is_ok() || skip("there is no IPv6 loopback")
+    std::net::TcpListener::bind("[::1]:0").is_ok() || skip("ipv6")
 }

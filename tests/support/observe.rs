@@ -75,6 +75,13 @@ pub fn family_of(pid: u32) -> Vec<Process> {
     processes().into_iter().filter(|process| process.pid == pid || process.parent == pid).collect()
 }
 
+/// How many sockets a process has open, on Linux.
+pub fn socket_count(pid: u32) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+    let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+}
+
 pub fn is_suspended(pid: u32) -> bool {
     processes().iter().any(|process| process.pid == pid && process.state == 'T')
 }
@@ -111,8 +118,7 @@ impl Strace {
                 .output()
                 .is_ok_and(|it| it.status.success())
         };
-        (is_native_linux() && works() || skip("strace is not available"))
-            .then(|| Self(Scratch::new()))
+        (is_native_linux() && works() || skip("strace")).then(|| Self(Scratch::new()))
     }
 
     /// The binary with `arguments`, under strace with `options`.
@@ -121,6 +127,18 @@ impl Strace {
         command.args(["-DD", "-qq", "-o"]).arg(self.0.0.join("trace"));
         command.args(options.split_whitespace()).arg(binary()).args(arguments.split_whitespace());
         command
+    }
+
+    /// Attaches to a process that the test has started. strace ends when that process does.
+    pub fn attach(&self, options: &str, pid: u32) -> Option<std::process::Child> {
+        let mut command = Command::new("strace");
+        command.args(["-qq", "-p", &pid.to_string(), "-o"]).arg(self.0.0.join("trace"));
+        let mut strace = command.args(options.split_whitespace()).spawn().unwrap();
+        let status = format!("/proc/{pid}/status");
+        let is_traced = || !fs::read_to_string(&status).unwrap().contains("TracerPid:\t0\n");
+        eventually("strace attaches", || is_traced() || strace.try_wait().unwrap().is_some());
+        // Yama may allow a process to trace only its own children.
+        (is_traced() || skip("strace")).then_some(strace)
     }
 
     /// The lines so far. The last is unfinished while its call sleeps.

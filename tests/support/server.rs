@@ -2,16 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::fd::AsRawFd;
+
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-
-use nix::sys::socket::{
-    AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt,
-};
 
 use super::{Signal, Talk, connect_to, eventually, rawloop, signal};
 
@@ -55,8 +51,11 @@ impl Server {
 
     /// `count` clients of an echo server, each accepted before the next connects, so that they fit
     /// any backlog.
+    ///
+    /// They close with a reset. After a FIN a Mac holds the port for 30 s, and it has only 16,384.
     pub fn crowd(&self, count: usize) -> Vec<TcpStream> {
         let clients = (0..count).map(|_| self.connect());
+        let clients = clients.inspect(Talk::reset_on_close);
         clients.inspect(|client| client.echoes("hello\n")).collect()
     }
 
@@ -150,11 +149,7 @@ pub fn lasting_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 20_000 + (std::process::id() % 100) as u16 * 100;
     let ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Relaxed));
-    // It never listens, so on Linux a copy in another test's fork does not hold the port.
-    let is_free = |&port: &u16| {
-        let probe = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
-        setsockopt(&probe, sockopt::ReuseAddr, &true).unwrap();
-        bind(probe.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, port)).is_ok()
-    };
+    // A probe that bound the port could be copied by another test's fork, and hold it for a while.
+    let is_free = |&port: &u16| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err();
     ports.take(1000).find(is_free).unwrap()
 }

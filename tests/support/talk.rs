@@ -40,6 +40,8 @@ pub trait Talk {
     fn send_until_blocked(&self) -> Vec<u8>;
     /// Closes with a reset instead of a FIN.
     fn reset(self);
+    /// Makes closing do that, whenever it comes.
+    fn reset_on_close(&self);
 }
 
 impl Talk for TcpStream {
@@ -119,9 +121,13 @@ impl Talk for TcpStream {
     }
 
     fn reset(self) {
+        self.reset_on_close();
+    }
+
+    fn reset_on_close(&self) {
         let at_once = nix::libc::linger { l_onoff: 1, l_linger: 0 };
         // On macOS this fails if the server has reset it first.
-        let _ = setsockopt(&self, sockopt::Linger, &at_once);
+        let _ = setsockopt(self, sockopt::Linger, &at_once);
     }
 }
 

@@ -14,6 +14,9 @@ use crate::time::Timespec;
 use crate::{Fd, Result};
 
 /// Defines `_start`. The kernel jumps there with `argc` at the top of an aligned stack.
+///
+/// The linker puts `__ehdr_start` at the ELF header. Reached by its distance from here, it tells
+/// where the program has been loaded.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! start_symbol {
@@ -22,17 +25,16 @@ macro_rules! start_symbol {
             ".globl _start",
             "_start:",
             "mov x29, xzr",
+            "adrp x19, __ehdr_start",
+            "add x19, x19, :lo12:__ehdr_start",
+            "mov x0, x19",
+            "bl {relocate}",
             "mov x0, sp",
-            "bl {}",
-            sym $enter,
+            "mov x1, x19",
+            "bl {enter}",
+            relocate = sym $crate::elf::relocate,
+            enter = sym $enter,
         );
-
-        // The atomics in the precompiled `alloc` ask libc whether the CPU has the newer atomic
-        // instructions. Told nothing, they use the ones that every arm64 has.
-        #[unsafe(no_mangle)]
-        extern "C" fn getauxval(_: usize) -> usize {
-            0
-        }
     };
 }
 
@@ -117,8 +119,8 @@ pub(super) fn fork() -> Result<usize> {
 /// Both sets must have `nfds` bits.
 pub(crate) unsafe fn select(
     nfds: usize,
-    read: &mut FdSet,
-    write: &mut FdSet,
+    read: &mut [FdSet],
+    write: &mut [FdSet],
     timeout: Option<Duration>,
 ) -> Result<usize> {
     // SAFETY: the kernel rewrites `nfds` bits of each set, and the timeout with the time left.

@@ -7,14 +7,24 @@ macro_rules! entry_point {
     ($main:path) => {
         $crate::start_symbol!(enter);
 
-        /// The kernel leaves `argc` on the stack, then the arguments, a null, the environment and
-        /// another null.
-        unsafe extern "C" fn enter(stack: *const usize) -> ! {
-            // SAFETY: `_start` passes the stack pointer as the kernel left it.
+        /// The kernel leaves `argc` on the stack, then the arguments, a null, the environment,
+        /// another null, and the auxiliary vector.
+        unsafe extern "C" fn enter(stack: *const usize, header: *const $crate::elf::Header) -> ! {
+            // SAFETY: `_start` passes the stack pointer as the kernel left it, and has relocated
+            // the program that `header` begins.
             unsafe {
                 let arguments = stack.add(1).cast::<*const core::ffi::c_char>();
-                $crate::runtime::start(arguments, arguments.add(*stack + 1), $main)
+                let environment = arguments.add(*stack + 1);
+                $crate::elf::keep_auxv(environment);
+                $crate::elf::protect_relocations(header);
+                $crate::runtime::start(arguments, environment, $main)
             }
+        }
+
+        // rustix calls this to find the vDSO.
+        #[unsafe(no_mangle)]
+        extern "C" fn getauxval(key: usize) -> usize {
+            $crate::elf::find_auxv(key)
         }
 
         #[unsafe(no_mangle)]

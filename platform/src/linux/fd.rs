@@ -38,14 +38,33 @@ pub(crate) unsafe fn duplicate_onto(from: Fd, to: Fd) -> Result<()> {
     unsafe { syscall!(dup3, from, to) }.map(drop)
 }
 
-/// Since Linux 5.9.
+pub(crate) fn hides_end_of_input(_: Fd) -> bool {
+    false
+}
+
+/// One `close_range` for each stretch between two kept descriptors. That call came with Linux 5.9;
+/// without it, every number that may be open is closed singly.
 ///
 /// # Safety
 ///
-/// Nothing may use or close these descriptors afterwards.
-pub(crate) unsafe fn close_range(first: Fd, last: Fd) -> Result<()> {
-    // SAFETY: the caller gives them up.
-    unsafe { syscall!(close_range, first, last) }.map(drop)
+/// Nothing may use or close the other descriptors afterwards.
+pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
+    let mut first = Fd::STDERR.raw() + 1;
+    loop {
+        let next_kept = keep.iter().map(|fd| fd.raw()).filter(|&fd| fd >= first).min();
+        let last = next_kept.map_or(i32::MAX, |kept| kept - 1);
+        // SAFETY: no memory is passed, and the caller gives these descriptors up.
+        unsafe {
+            if first <= last && syscall!(close_range, first, last).is_err() {
+                let highest = crate::fd::HIGHEST.load(core::sync::atomic::Ordering::Relaxed);
+                for number in first..=last.min(highest) {
+                    Fd::from_raw(number).close();
+                }
+            }
+        }
+        let Some(kept) = next_kept else { return };
+        first = kept + 1;
+    }
 }
 
 pub(crate) fn splice_pipe(capacity: usize) -> Result<(OwnedFd, OwnedFd)> {

@@ -10,7 +10,7 @@ pub(crate) use linux_raw_sys::ioctl::TIOCGWINSZ;
 
 pub(crate) use super::abi::RLIMIT_NPROC;
 use crate::file::{self, WORKING_DIRECTORY};
-use crate::inspect::Footprint;
+use crate::inspect::{Capacity, Footprint};
 use crate::process::Pid;
 use crate::time::Timespec;
 use crate::{Errno, Result};
@@ -24,12 +24,21 @@ const REAPED_SYSTEM_TICKS: usize = 17;
 const THREADS: usize = 20;
 
 fn read(path: &str) -> Result<String> {
-    let path = CString::new(format!("/proc/{path}")).or(Err(Errno::EINVAL))?;
+    read_path(&format!("/proc/{path}"))
+}
+
+fn read_path(path: &str) -> Result<String> {
+    let path = CString::new(path).or(Err(Errno::EINVAL))?;
     Ok(String::from_utf8_lossy(&file::read(&path)?).into())
 }
 
 fn number(text: &str, index: usize) -> Result<u64> {
     text.split_whitespace().nth(index).and_then(|word| word.parse().ok()).ok_or(Errno::EPROTO)
+}
+
+/// The number that follows `label`.
+fn labelled(text: &str, label: &str) -> Result<u64> {
+    number(text.split_once(label).ok_or(Errno::EPROTO)?.1, 0)
 }
 
 /// The second field is the program's name in brackets, and may itself hold spaces and brackets.
@@ -62,16 +71,55 @@ pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
 /// file are left out, as macOS does: they are the page cache's, whoever has them mapped.
 pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     let sizes = read(&format!("{pid}/smaps_rollup"))?;
-    let size = |name| number(sizes.split_once(name).ok_or(Errno::EPROTO)?.1, 0);
+    let size = |label| labelled(&sizes, label);
     // Linux tells the kinds apart from 5.3 on.
     let kibibytes = size("\nPss:")? - size("\nPss_File:").unwrap_or(0);
     let threads = field(&read(&format!("{pid}/stat"))?, THREADS)?;
     Ok(Footprint { memory: kibibytes * 1024, threads, processes: 1 })
 }
 
-pub(crate) fn pid_count() -> u64 {
-    let configured = read("sys/kernel/pid_max").and_then(|text| number(&text, 0));
-    configured.unwrap_or(super::process::PID_LIMIT as u64)
+/// `RLIMIT_NPROC` counts the threads of every process that has this real user.
+pub(crate) fn processes_of_user(user: u32) -> Result<u64> {
+    let mut count = 0;
+    for entry in crate::folder::list(&file::File::open(c"/proc")?)? {
+        let name = String::from_utf8_lossy(&entry.name);
+        // A process may end while we look.
+        if name.parse::<u32>().is_ok()
+            && let Ok(status) = read(&format!("{name}/status"))
+            && labelled(&status, "\nUid:") == Ok(user.into())
+        {
+            count += labelled(&status, "\nThreads:")?;
+        }
+    }
+    Ok(count)
+}
+
+/// The kernel's two limits, and those of our cgroup and of each cgroup above it.
+pub(crate) fn system_process_capacities() -> Vec<Capacity> {
+    let mut capacities = Vec::new();
+    // The fourth field of `loadavg` is "running/existing".
+    let existing = read("loadavg").and_then(|text| labelled(&text, "/"));
+    for setting in ["sys/kernel/pid_max", "sys/kernel/threads-max"] {
+        if let (Ok(limit), Ok(used)) = (read(setting).and_then(|text| number(&text, 0)), existing) {
+            capacities.push(Capacity { limit, used });
+        }
+    }
+    let memberships = read("self/cgroup").unwrap_or_default();
+    let mut cgroup = memberships.lines().find_map(|line| line.strip_prefix("0::"));
+    while let Some(path) = cgroup {
+        let figure = |name| number(&read_path(&format!("/sys/fs/cgroup{path}/pids.{name}"))?, 0);
+        // A cgroup with no limit has the word "max" for one.
+        if let (Ok(limit), Ok(used)) = (figure("max"), figure("current")) {
+            capacities.push(Capacity { limit, used });
+        }
+        cgroup = path.rsplit_once('/').map(|(parent, _)| parent);
+    }
+    capacities
+}
+
+pub(crate) fn file_capacity() -> Result<Capacity> {
+    let figures = read("sys/fs/file-nr")?;
+    Ok(Capacity { limit: number(&figures, 2)?, used: number(&figures, 0)? })
 }
 
 pub(crate) fn own_executable(path: &mut [u8]) -> Result<()> {

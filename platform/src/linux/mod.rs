@@ -8,12 +8,15 @@
 pub(crate) mod cpu;
 
 pub(crate) mod abi;
+#[doc(hidden)]
+pub mod elf;
 mod entry;
 pub mod epoll;
 pub(crate) mod fd;
 pub(crate) mod file;
 pub(crate) mod folder;
 pub(crate) mod futex;
+pub(crate) mod host;
 pub(crate) mod inspect;
 pub(crate) mod limits;
 pub(crate) mod process;

@@ -26,3 +26,8 @@ pub(crate) fn yield_cpu() {
     // SAFETY: no memory is passed.
     let _ = unsafe { syscall!(sched_yield) };
 }
+
+/// An involuntary switch is a preemption, which is no sleep.
+pub(crate) fn sleeps(voluntary_switches: u64, _involuntary_switches: u64) -> u64 {
+    voluntary_switches
+}

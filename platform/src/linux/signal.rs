@@ -51,6 +51,13 @@ pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedA
     Ok(SavedAction(earlier))
 }
 
+pub(crate) fn current_handler(signal: Signal) -> Result<usize> {
+    let mut current = Sigaction::default();
+    // SAFETY: with no new action, the kernel only writes one `Sigaction`.
+    unsafe { syscall!(rt_sigaction, signal.0, 0, &mut current, MASK_BYTES) }?;
+    Ok(current.handler)
+}
+
 pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {
     // SAFETY: the kernel reads one `Sigaction`, and whoever first set it vouched for its handler.
     unsafe { syscall!(rt_sigaction, signal.0, &saved.0, 0, MASK_BYTES) }.map(drop)

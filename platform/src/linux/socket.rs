@@ -6,6 +6,7 @@ use crate::socket::set_option;
 use crate::{Fd, Mode, OwnedFd, Result};
 
 pub(crate) const MORE_FOLLOWS: u32 = abi::MSG_MORE;
+pub(crate) const ENONET: Option<u32> = Some(abi::ENONET);
 
 pub(crate) fn address_head(family: u32, _length: usize) -> [u8; 2] {
     (family as u16).to_ne_bytes()

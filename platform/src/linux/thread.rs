@@ -23,8 +23,7 @@ struct Thread {
 ///
 /// The process must use no thread-local storage, and `work` must leave signals blocked.
 pub(crate) unsafe fn spawn(work: Work) -> Result<()> {
-    // A page is 4, 16 or 64 KiB on arm64, as the kernel was built.
-    let guard = rustix::param::page_size();
+    let guard = super::elf::page_size();
     let stack = Mapping::private(guard + THREAD_STACK_BYTES)?;
     // The stack grows down, so an overflow faults on this page instead of reaching a neighbour.
     // SAFETY: the page is part of our own new mapping.

@@ -8,18 +8,13 @@ use crate::trace::show::{Call, Names, data, flags, joined, named, names, number,
 
 pub(crate) const SEND_FLAGS: Names = names![MSG_DONTWAIT, MSG_WAITALL, MSG_NOSIGNAL, MSG_MORE];
 pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART, SA_RESTORER];
-pub(crate) const FCNTL_COMMANDS: Names = names![F_SETPIPE_SZ];
+pub(crate) const FCNTL_COMMANDS: Names = names![F_SETFD, F_SETPIPE_SZ];
 pub(crate) const SOCKET_KINDS: Names = &[
     (abi::SOCK_STREAM, "SOCK_STREAM"),
     (abi::SOCK_DGRAM, "SOCK_DGRAM"),
     (abi::O_CLOEXEC, "SOCK_CLOEXEC"),
     (abi::O_NONBLOCK, "SOCK_NONBLOCK"),
 ];
-
-/// `rustix` makes one call of its own, to find the vDSO and the page size. That is got over with.
-pub(crate) fn prepare() {
-    rustix::param::page_size();
-}
 
 /// The thread's id, which for a process's first thread is the pid.
 pub(crate) fn speaker() -> impl Display {
@@ -66,6 +61,9 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
             }
             "mprotect" => {
                 write!(out, "{}, {}", call.numbers(2), named(call.bits(2), names![PROT_NONE]))
+            }
+            "madvise" => {
+                write!(out, "{}, {}", call.numbers(2), named(call.bits(2), names![MADV_DONTFORK]))
             }
             "clone" => named(call.bits(0), names![SIGCHLD]).fmt(out),
             "epoll_create1" => flags(call.bits(0), names![EPOLL_CLOEXEC]).fmt(out),

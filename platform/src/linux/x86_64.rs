@@ -14,7 +14,10 @@ use crate::time::Timeval;
 use crate::{Fd, Result};
 
 /// Defines `_start`. The kernel jumps there with `argc` at the top of the stack and no return
-/// address; the `call` supplies one, and with it the alignment that a function expects.
+/// address; a `call` supplies one, and with it the alignment that a function expects.
+///
+/// The linker puts `__ehdr_start` at the ELF header. Reached by its distance from here, it tells
+/// where the program has been loaded.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! start_symbol {
@@ -23,9 +26,13 @@ macro_rules! start_symbol {
             ".globl _start",
             "_start:",
             "xor ebp, ebp",
+            "lea rdi, [rip + __ehdr_start]",
+            "call {relocate}",
             "mov rdi, rsp",
-            "call {}",
-            sym $enter,
+            "lea rsi, [rip + __ehdr_start]",
+            "call {enter}",
+            relocate = sym $crate::elf::relocate,
+            enter = sym $enter,
         );
     };
 }
@@ -127,8 +134,8 @@ pub(super) fn fork() -> Result<usize> {
 /// Both sets must have `nfds` bits.
 pub(crate) unsafe fn select(
     nfds: usize,
-    read: &mut FdSet,
-    write: &mut FdSet,
+    read: &mut [FdSet],
+    write: &mut [FdSet],
     timeout: Option<Duration>,
 ) -> Result<usize> {
     // SAFETY: the kernel rewrites `nfds` bits of each set, and the timeout with the time left.

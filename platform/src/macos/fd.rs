@@ -38,7 +38,7 @@ pub(crate) fn pipe(mode: Mode) -> Result<(OwnedFd, OwnedFd)> {
 pub(crate) fn is_watchable(fd: Fd) -> bool {
     let mut entry = [PollFd::new(fd, Interest::READ)];
     match fd.metadata().map(|it| it.kind()) {
-        Ok(Kind::Channel) => true,
+        Ok(Kind::Channel) => !hides_end_of_input(fd),
         Ok(Kind::Other) => {
             poll::poll(&mut entry, Some(Duration::ZERO)).is_ok()
                 && !entry[0].revents.contains(PollFlags::POLLNVAL)
@@ -55,13 +55,33 @@ pub(crate) unsafe fn duplicate_onto(from: Fd, to: Fd) -> Result<()> {
     unsafe { syscall!(dup2, from, to) }.map(drop)
 }
 
-/// Darwin has no such call.
+/// A named FIFO is the one kind of pipe or socket that has a path.
+pub(crate) fn hides_end_of_input(fd: Fd) -> bool {
+    let mut path = [0u8; super::folder::PATH_MAX];
+    fd.metadata().is_ok_and(|metadata| metadata.kind() == Kind::Channel)
+        // SAFETY: the kernel writes at most `PATH_MAX` bytes of `path`.
+        && unsafe { syscall!(fcntl, fd, super::folder::F_GETPATH, &mut path) }.is_ok()
+}
+
+/// Darwin has no `close_range`, so the kernel is asked which descriptors are open. It lists the
+/// lowest that fit, and the list is on the stack because a forked child must not allocate.
 ///
 /// # Safety
 ///
-/// None is needed; the signature is Linux's.
-pub(crate) unsafe fn close_range(_: Fd, _: Fd) -> Result<()> {
-    Err(Errno::ENOSYS)
+/// Nothing may use or close the other descriptors afterwards.
+pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
+    let mut listed = [super::inspect::FdInfo::default(); 512];
+    while let Ok(count) = super::inspect::open_descriptors(&mut listed) {
+        for fd in listed[..count].iter().map(|info| Fd::from_raw(info.proc_fd)) {
+            if fd > Fd::STDERR && !keep.contains(&fd) {
+                // SAFETY: the caller gives it up.
+                unsafe { fd.close() };
+            }
+        }
+        if count < listed.len() {
+            return;
+        }
+    }
 }
 
 /// Darwin has no `splice`.

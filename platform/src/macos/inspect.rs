@@ -5,17 +5,23 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::process::PID_LIMIT;
+use super::sysctl::{self, CTL_KERN};
 use super::time::ticks_to_nanoseconds;
 use crate::Result;
-use crate::inspect::Footprint;
+use crate::inspect::{Capacity, Footprint};
 use crate::process::Pid;
 
 constants! { u32: RLIMIT_NPROC = 7, TIOCGWINSZ = 0x4008_7468, PROC_PIDTASKINFO = 4, RUSAGE_INFO_V1 = 1 }
+
+constants! { u32: PROC_PIDLISTFDS = 1 }
+constants! { i32: KERN_MAXPROC = 6, KERN_MAXFILES = 7 }
 
 // From `bsd/sys/proc_info.h` and `proc_info_private.h`. The `libc` crate has none of these.
 const PROC_INFO_CALL_LISTPIDS: u32 = 1;
 const PROC_INFO_CALL_PIDINFO: u32 = 2;
 const PROC_INFO_CALL_PIDRUSAGE: u32 = 9;
+const PROC_ALL_PIDS: u32 = 1;
+const PROC_RUID_ONLY: u32 = 5;
 const PROC_PPID_ONLY: u32 = 6;
 const PROC_PIDPATHINFO: u32 = 11;
 
@@ -64,12 +70,38 @@ fn usage(pid: Pid) -> Result<Usage> {
     Ok(usage)
 }
 
+/// `struct proc_fdinfo`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct FdInfo {
+    pub(super) proc_fd: i32,
+    proc_fdtype: u32,
+}
+
+#[cfg(test)]
+assert_layout!(FdInfo = libc::proc_fdinfo { proc_fd: proc_fd });
+
+/// Fills `list` with this process's lowest descriptors, and says how many those are.
+pub(super) fn open_descriptors(list: &mut [FdInfo]) -> Result<usize> {
+    let room = size_of_val(list);
+    let pid = Pid::own().0;
+    // SAFETY: the kernel writes at most `room` bytes, and says how many.
+    let bytes = unsafe {
+        syscall!(proc_info, PROC_INFO_CALL_PIDINFO, pid, PROC_PIDLISTFDS, 0, list, room)
+    }?;
+    Ok(bytes / size_of::<FdInfo>())
+}
+
 pub(crate) fn children(pid: Pid) -> Result<Vec<Pid>> {
+    list_pids(PROC_PPID_ONLY, pid.0 as u32)
+}
+
+/// The processes whose `property`, such as their parent, has this `value`.
+fn list_pids(property: u32, value: u32) -> Result<Vec<Pid>> {
     let mut pids = vec![0i32; PID_LIMIT];
     let (call, room) = (PROC_INFO_CALL_LISTPIDS, size_of_val(&pids[..]));
     // SAFETY: the kernel writes at most `room` bytes, and says how many.
-    let bytes =
-        unsafe { syscall!(proc_info, call, PROC_PPID_ONLY, pid.0, 0, &mut pids[..], room) }?;
+    let bytes = unsafe { syscall!(proc_info, call, property, value, 0, &mut pids[..], room) }?;
     Ok(pids[..bytes / size_of::<i32>()].iter().copied().map(Pid).collect())
 }
 
@@ -90,8 +122,20 @@ pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     Ok(Footprint { memory: usage(pid)?.footprint, threads: task.threads.into(), processes: 1 })
 }
 
-pub(crate) fn pid_count() -> u64 {
-    PID_LIMIT as u64
+pub(crate) fn processes_of_user(user: u32) -> Result<u64> {
+    Ok(list_pids(PROC_RUID_ONLY, user)?.len() as u64)
+}
+
+pub(crate) fn system_process_capacities() -> Vec<Capacity> {
+    match (sysctl::number([CTL_KERN, KERN_MAXPROC]), list_pids(PROC_ALL_PIDS, 0)) {
+        (Ok(limit), Ok(all)) => vec![Capacity { limit, used: all.len() as u64 }],
+        _ => Vec::new(),
+    }
+}
+
+pub(crate) fn file_capacity() -> Result<Capacity> {
+    let limit = sysctl::number([CTL_KERN, KERN_MAXFILES])?;
+    Ok(Capacity { limit, used: sysctl::number_by_name("kern.num_files")? })
 }
 
 pub(crate) fn own_executable(path: &mut [u8]) -> Result<()> {

@@ -28,6 +28,7 @@ numbers! {
     wait4 = 7,
     chdir = 12,
     getpid = 20,
+    getuid = 24,
     recvfrom = 29,
     accept = 30,
     getpeername = 31,
@@ -61,6 +62,7 @@ numbers! {
     mmap = 197,
     sysctl = 202,
     poll = 230,
+    sysctlbyname = 274,
     __pthread_sigmask = 329,
     proc_info = 336,
     sendfile = 337,
@@ -80,8 +82,8 @@ numbers! {
 /// and report nothing through the carry flag.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum MachTrap {
-    /// `swtch_pri`, which is all that libSystem's `sched_yield` does.
-    Yield = 59,
+    /// `swtch`.
+    Yield = 60,
     /// `mach_timebase_info`.
     Timebase = 89,
 }

@@ -25,8 +25,15 @@ pub(crate) fn exit(code: u32) {
     let _ = unsafe { syscall!(exit, code) };
 }
 
+/// libSystem's `sched_yield` is `swtch_pri`, which also drops the thread to the lowest priority for
+/// up to 10 ms. `swtch` only yields.
 pub(crate) fn yield_cpu() {
-    crate::trace::note("swtch_pri(), a Mach trap");
+    crate::trace::note("swtch(), a Mach trap");
     // SAFETY: no memory is passed.
     unsafe { cpu::mach_trap(MachTrap::Yield, 0) };
+}
+
+/// Darwin counts a sleep in `kevent`, `poll` or a ulock as involuntary.
+pub(crate) fn sleeps(voluntary_switches: u64, involuntary_switches: u64) -> u64 {
+    voluntary_switches + involuntary_switches
 }

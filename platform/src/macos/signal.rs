@@ -71,6 +71,13 @@ pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedA
     Ok(earlier)
 }
 
+pub(crate) fn current_handler(signal: Signal) -> Result<usize> {
+    let mut current = SavedAction::default();
+    // SAFETY: with no new action, the kernel only writes one `struct sigaction`.
+    unsafe { syscall!(sigaction, signal.0, 0, &mut current) }?;
+    Ok(current.handler)
+}
+
 /// A handler that libSystem had set comes back with our trampoline, which does the same job.
 pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {
     let SavedAction { handler, mask, flags } = *saved;

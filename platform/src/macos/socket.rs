@@ -6,6 +6,8 @@ use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
 /// There is no `MSG_MORE`.
 pub(crate) const MORE_FOLLOWS: u32 = 0;
+/// There is no such error.
+pub(crate) const ENONET: Option<u32> = None;
 
 pub(crate) fn address_head(family: u32, length: usize) -> [u8; 2] {
     [length as u8, family as u8]

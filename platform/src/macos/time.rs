@@ -13,6 +13,9 @@ use crate::time::Timeval;
 
 pub(crate) type Microseconds = i32;
 
+/// A timeout may be late by an eighth of itself, and by a quarter in a lower latency class.
+pub(crate) const TIMER_SLACK_DIVISOR: u32 = 4;
+
 /// The third argument, which C's prototype lacks, receives `mach_absolute_time`.
 pub(crate) fn monotonic_nanoseconds() -> u64 {
     let mut ticks = 0u64;

@@ -12,8 +12,6 @@ pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART];
 pub(crate) const FCNTL_COMMANDS: Names = names![F_SETFD];
 pub(crate) const SOCKET_KINDS: Names = names![SOCK_STREAM, SOCK_DGRAM];
 
-pub(crate) fn prepare() {}
-
 /// The pid and the thread's id, which on Darwin have nothing to do with each other.
 pub(crate) fn speaker() -> impl Display {
     // SAFETY: no memory is passed.

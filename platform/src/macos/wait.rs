@@ -33,8 +33,8 @@ pub(crate) const MOST_POLL_ENTRIES: usize = 10240;
 /// Both sets must have `nfds` bits.
 pub(crate) unsafe fn select(
     nfds: usize,
-    read: &mut FdSet,
-    write: &mut FdSet,
+    read: &mut [FdSet],
+    write: &mut [FdSet],
     timeout: Option<Duration>,
 ) -> Result<usize> {
     // SAFETY: the kernel reads the timeout, and rewrites `nfds` bits of each set.

@@ -22,7 +22,7 @@ use crate::file::{File, WORKING_DIRECTORY};
 use crate::os::{self, abi};
 use crate::process::{self, ExitCode};
 use crate::signal::{self, Signal};
-use crate::{Errno, Fd, Result};
+use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
 /// Makes `$main`, a `fn(Startup) -> ExitCode`, the whole of a `no_std`, `no_main` binary.
 #[macro_export]
@@ -110,14 +110,27 @@ unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
 
 /// Does what `std` does before `main`, and a server should do first.
 pub fn prepare() {
-    // By default a write to a closed pipe or socket kills the process. We want `EPIPE`.
+    // By default a write to a closed pipe or socket kills the process, and so does one past the
+    // limit on a file's size. We want `EPIPE` and `EFBIG`.
     let _ = Signal::SIGPIPE.ignore();
+    let _ = Signal::SIGXFSZ.ignore();
     // Started with descriptor 2 closed, we would give that number to a client and send it the log.
-    while let Ok(null) = File::open_at(WORKING_DIRECTORY, c"/dev/null", abi::O_RDWR) {
-        if null.fd() > Fd::STDERR {
+    while let Ok(placeholder) = open_placeholder() {
+        if placeholder.fd() > Fd::STDERR {
             return;
         }
-        null.0.release();
+        // A program that we start needs these three as much as we do.
+        // SAFETY: no memory is passed.
+        let _ = unsafe { syscall!(fcntl, placeholder.release(), abi::F_SETFD, 0) };
+    }
+}
+
+/// Opens something harmless at the lowest free number. An empty root has no `/dev/null`, but a
+/// pipe whose writing end is closed reads as empty too, and refuses every write.
+fn open_placeholder() -> Result<OwnedFd> {
+    match File::open_at(WORKING_DIRECTORY, c"/dev/null", abi::O_RDWR) {
+        Ok(null) => Ok(null.0),
+        Err(_) => crate::pipe(Mode::Blocking).map(|(read_end, _write_end)| read_end),
     }
 }
 

@@ -28,7 +28,6 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// From now on every syscall of this process, its threads and its forks goes to standard error.
 pub fn enable() {
-    os::trace::prepare();
     IS_ON.store(true, Relaxed);
 }
 

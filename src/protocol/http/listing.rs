@@ -7,24 +7,28 @@ use core::fmt::{self, Display, Write};
 
 use rawloop_platform::file::{File, Kind};
 use rawloop_platform::folder::{self, Entry};
+use rawloop_platform::memory;
 
 use super::status::Result;
 use super::target::encode;
 use super::tree::{Tree, is_hidden};
 
 /// `folder` is what `names` lead to in `tree`.
-pub fn page(tree: &Tree, names: &[u8], folder: &File) -> Result<String> {
+pub fn page(tree: &Tree, names: &[u8], folder: &File) -> Result<Vec<u8>> {
     let mut entries: Vec<Entry> = folder::list(folder)?;
     entries.retain(|entry| !is_hidden(&entry.name));
-    entries.sort_by_cached_key(|entry| (entry.name.to_ascii_lowercase(), entry.name.clone()));
+    entries.sort_unstable_by(|one, other| {
+        lowercase(&one.name).cmp(lowercase(&other.name)).then_with(|| one.name.cmp(&other.name))
+    });
 
     let title = format!("Index of {}/", Text(names));
     let mut page = format!(
         "<!DOCTYPE html>\n<meta name=\"viewport\" content=\"width=device-width\">\n\
          <title>{title}</title>\n<h1>{title}</h1>\n<ul>\n"
-    );
+    )
+    .into_bytes();
     if !names.is_empty() {
-        page += "<li><a href=\"../\">../</a></li>\n";
+        page.extend_from_slice(b"<li><a href=\"../\">../</a></li>\n");
     }
     for Entry { name, kind } in entries {
         let look = || Some(tree.find(&[names, b"/", &name].concat()).ok()?.metadata.kind());
@@ -34,9 +38,15 @@ pub fn page(tree: &Tree, names: &[u8], folder: &File) -> Result<String> {
             _ => continue,
         };
         let (link, text) = (encode(&name), Text(&name));
-        let _ = writeln!(page, "<li><a href=\"{link}{slash}\">{text}{slash}</a></li>");
+        let item = format!("<li><a href=\"{link}{slash}\">{text}{slash}</a></li>\n");
+        memory::try_extend(&mut page, item.as_bytes())?;
     }
-    Ok(page + "</ul>\n")
+    memory::try_extend(&mut page, b"</ul>\n")?;
+    Ok(page)
+}
+
+fn lowercase(name: &[u8]) -> impl Iterator<Item = u8> {
+    name.iter().map(u8::to_ascii_lowercase)
 }
 
 /// Somebody else's bytes, as the text of an HTML element.

@@ -82,7 +82,7 @@ impl Reply {
     }
 
     /// Ends the response with a page of our own.
-    pub fn page(&mut self, media_type: &str, text: &str) {
+    pub fn page(&mut self, media_type: &str, text: &[u8]) {
         if self.forbid_stale_copies().announce(media_type, text.len() as u64) {
             self.push(text);
         }
@@ -90,7 +90,7 @@ impl Reply {
 
     /// Ends the response with a sentence.
     pub fn explain(&mut self, sentence: &str) {
-        self.page("text/plain", &[sentence, "\n"].concat());
+        self.page("text/plain", [sentence, "\n"].concat().as_bytes());
     }
 
     pub fn refuse(&mut self, Refusal { status, why }: Refusal) {

@@ -22,6 +22,8 @@ use super::{listing, media};
 
 const SCRIPTS: &[u8] = b"/cgi-bin";
 const INDEX: &[u8] = b"/index.html";
+/// More than the head of a listing's response takes.
+const MAX_HEAD_BYTES: usize = 1024;
 /// Few enough to search one by one.
 const MOST_REMEMBERED: usize = 16;
 
@@ -43,7 +45,7 @@ pub struct Script {
 
 enum Resource {
     Document(Document),
-    Listing(String),
+    Listing(Vec<u8>),
     /// A folder that was asked for without its slash, which the links on its page need.
     Unslashed,
 }
@@ -96,7 +98,13 @@ impl Site {
                     self.remembered.push((target.path.into(), document));
                 }
             }
-            Resource::Listing(page) => reply.status(Status::OK).page(media::HTML, &page),
+            Resource::Listing(page) => {
+                rawloop_platform::memory::try_reserve(
+                    &mut reply.bytes,
+                    page.len() + MAX_HEAD_BYTES,
+                )?;
+                reply.status(Status::OK).page(media::HTML, &page);
+            }
             Resource::Unslashed => {
                 // Spelled anew, since to a browser the client's `//name` would be another host.
                 let mut location = format!("{}/", target::encode(&path.names));

@@ -76,6 +76,11 @@ impl Ring {
         })
     }
 
+    /// Readable while there are completions, so that a selector can wait for the ring.
+    pub fn fd(&self) -> crate::Fd {
+        self.queues.fd()
+    }
+
     /// Submits `requests`, then sleeps until something completes, the timeout passes or a signal
     /// comes. True if there are [`completions`](Self::completions), which the next turn discards.
     pub fn turn(&mut self, requests: &mut Requests, timeout: Option<Duration>) -> Result<bool> {

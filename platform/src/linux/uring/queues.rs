@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
-use linux_raw_sys::general::MAP_SHARED;
+use linux_raw_sys::general::{MADV_DONTFORK, MAP_SHARED};
 use linux_raw_sys::io_uring::io_uring_register_op as Register;
 
 use super::abi;
@@ -93,7 +93,7 @@ impl Queues {
         // SAFETY: the kernel reads and fills in `layout`.
         let fd = OwnedFd::adopt(unsafe { syscall!(io_uring_setup, SUBMISSIONS, &mut layout) }?);
 
-        let map = |length, at: u32| Mapping::new(length, MAP_SHARED, fd.fd(), at.into());
+        let map = |length, offset| map_ring(fd.fd(), length, offset);
         let (order, count) = (layout.sq_off.array as usize, SUBMISSIONS as usize);
         let rings = map(order + count * size_of::<u32>(), abi::IORING_OFF_SQ_RING)?;
         let submissions = map(count * size_of::<Sqe>(), abi::IORING_OFF_SQES)?;
@@ -199,13 +199,19 @@ impl Queues {
             Some(extra) => (flags | abi::IORING_ENTER_EXT_ARG, size_of_val(extra)),
             None => (flags, 0),
         };
-        let (ring, flags) = (self.registered, flags | abi::IORING_ENTER_REGISTERED_RING);
+        let ring = self.registered;
+        let mut flags = flags | abi::IORING_ENTER_REGISTERED_RING;
+        // Unless told otherwise (Linux 6.15), the kernel counts a wait as time spent on disk I/O,
+        // and monitors then show an idle server as a busy core.
+        if self.layout.features & abi::IORING_FEAT_NO_IOWAIT != 0 {
+            flags |= abi::IORING_ENTER_NO_IOWAIT;
+        }
         let (count, extra) = (self.unsubmitted(), extra.as_ref());
         // SAFETY: the kernel reads `extra` and the timeout. The only addresses in entries are those
         // of sends, whose bytes `Ring::turn` keeps until they are over.
         match unsafe { syscall!(io_uring_enter, ring, count, wanted, flags, extra, extra_size) } {
-            Ok(_) | Err(Errno::EINTR | Errno::ETIME | Errno::EAGAIN) => Ok(()),
-            Err(error) => Err(error),
+            Err(Errno::ETIME) => Ok(()),
+            result => crate::time::ready_or_retry(result).map(drop),
         }
     }
 }
@@ -231,6 +237,15 @@ impl Drop for Queues {
         // SAFETY: as above.
         let _ = unsafe { register(self.fd(), Register::IORING_UNREGISTER_RING_FDS, &mut slot) };
     }
+}
+
+/// A mapping holds the ring open as a descriptor does, and with it every socket that has a request.
+/// In a forked child it would keep our port and our clients after we had gone, so a fork omits it.
+fn map_ring(ring: Fd, length: usize, offset: u32) -> Result<Mapping> {
+    let mapping = Mapping::new(length, MAP_SHARED, ring, offset.into())?;
+    // SAFETY: the range is our own new mapping, and nothing changes for this process.
+    unsafe { syscall!(madvise, mapping.address(), length, MADV_DONTFORK) }?;
+    Ok(mapping)
 }
 
 fn ring_slot(offset: u32, data: u64) -> abi::io_uring_rsrc_update {

@@ -56,6 +56,9 @@ pub struct Requests {
     sends: Vec<(Tag, Range<usize>)>,
 }
 
+/// What one turn's sends needed beyond this goes back to the allocator.
+const MAX_KEPT_BYTES: usize = 4 * 1024 * 1024;
+
 const SILENT_SUCCESS: u8 = 1 << abi::io_uring_sqe_flags_bit::IOSQE_CQE_SKIP_SUCCESS_BIT as u8;
 const PICK_BUFFER: u8 = 1 << abi::io_uring_sqe_flags_bit::IOSQE_BUFFER_SELECT_BIT as u8;
 
@@ -83,9 +86,9 @@ impl Requests {
 
     /// Sends a copy of `bytes`. Make at most one send per socket and turn: were the first cut
     /// short, a second could still find room and overtake the rest of it.
-    pub fn send(&mut self, socket: Tag, bytes: &[u8]) {
+    pub fn send(&mut self, socket: Tag, bytes: &[u8]) -> Result<()> {
         let (start, fd) = (self.outgoing.len(), Fd::from_raw(self.sends.len() as i32));
-        self.outgoing.extend_from_slice(bytes);
+        crate::memory::try_extend(&mut self.outgoing, bytes)?;
         self.sends.push((socket, start..self.outgoing.len()));
         let name = Operation::Send.encode(Tag { fd, generation: 0 });
         let entry = self.push(Opcode::IORING_OP_SEND, socket.fd, name);
@@ -94,6 +97,7 @@ impl Requests {
         // failure, so that it is reported although successes are not.
         (entry.flags, entry.call_flags) =
             (SILENT_SUCCESS, MSG_DONTWAIT | MSG_WAITALL | MSG_NOSIGNAL);
+        Ok(())
     }
 
     /// Reports once when the descriptor is ready.
@@ -140,12 +144,13 @@ impl Requests {
     pub(super) fn unsent(&self, index: Tag, sent: Result<usize>) -> (Tag, Result<Vec<u8>>) {
         let (tag, range) = self.sends[index.fd.index()].clone();
         let sent = if sent == Err(Errno::EAGAIN) { Ok(0) } else { sent };
-        (tag, sent.map(|sent| self.outgoing[range][sent..].to_vec()))
+        (tag, sent.and_then(|sent| crate::memory::try_copy(&self.outgoing[range][sent..])))
     }
 
     pub(super) fn clear(&mut self) {
         self.entries.clear();
         self.outgoing.clear();
+        self.outgoing.shrink_to(MAX_KEPT_BYTES);
         self.sends.clear();
     }
 }

@@ -80,10 +80,8 @@ impl<'a> Wire<'a> {
     }
 
     fn wait(&self, entries: &mut [PollFd]) -> Result<()> {
-        match poll::poll(entries, Some(self.time_left()?)) {
-            Ok(_) | Err(Errno::EINTR) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        rawloop_platform::time::ready_or_retry(poll::poll(entries, Some(self.time_left()?)))?;
+        Ok(())
     }
 
     /// Repeats `call` until it does not have to wait.
@@ -163,7 +161,7 @@ impl<'a> Wire<'a> {
     /// Moves the next `count` bytes of input to `body`.
     fn take(&mut self, count: usize, body: &mut Vec<u8>) -> Result<()> {
         let end = body.len() + count;
-        body.reserve(count);
+        rawloop_platform::memory::try_reserve(body, count)?;
         while body.len() < end {
             self.take_with(|input| {
                 let piece = &input[..input.len().min(end - body.len())];

@@ -1,0 +1,80 @@
+//! Connecting to whichever of a host's addresses answers first: Happy Eyeballs (RFC 8305).
+//!
+//! An address whose route is broken does not refuse; it is silent for minutes. So each attempt gets
+//! only a short head start, and then the next begins beside it.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::vec::Vec;
+use core::future::poll_fn;
+use core::net::SocketAddr;
+use core::task::Poll;
+use core::time::Duration;
+
+use rawloop_platform::socket::Stream;
+
+use crate::failure::{Failure, Result};
+use crate::reactor::{Reactor, TcpStream};
+
+/// The RFC's "Connection Attempt Delay".
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// Gives a non-blocking stream, and the address that it is connected to.
+pub async fn connect(reactor: &Reactor, addresses: &[SocketAddr]) -> Result<(Stream, SocketAddr)> {
+    let mut untried = alternate_families(addresses).into_iter();
+    let mut attempts = Vec::new();
+    let mut refusals = Vec::new();
+    loop {
+        // Start one more attempt, if there is an address left.
+        if let Some(address) = untried.next() {
+            attempts.push((address, Box::pin(TcpStream::connect(reactor, address))));
+        }
+        if attempts.is_empty() {
+            let refusals = refusals.join(", nor to ");
+            let message = format_args!("cannot connect to {refusals}; is the server running?");
+            return Err(Failure::new(message));
+        }
+
+        // Wait until any attempt ends, or the newest has had its head start.
+        let first_to_end = poll_fn(|context| {
+            for (index, (_, attempt)) in attempts.iter_mut().enumerate() {
+                if let Poll::Ready(result) = attempt.as_mut().poll(context) {
+                    return Poll::Ready((index, result));
+                }
+            }
+            Poll::Pending
+        });
+        let limit = if untried.len() > 0 { HEAD_START } else { Duration::MAX };
+        let Ok((index, result)) = reactor.timeout(limit, first_to_end).await else { continue };
+
+        // The first to succeed wins, and returning drops the others.
+        let (address, _) = attempts.remove(index);
+        match result {
+            Ok(stream) => return Ok((stream.into_socket(), address)),
+            Err(error) => refusals.push(format!("{address}: {error}")),
+        }
+    }
+}
+
+/// Takes IPv4 and IPv6 in turn, so that a broken family costs one head start however many
+/// addresses it has. The first address stays first.
+fn alternate_families(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
+    let first_is_ipv6 = addresses.first().is_some_and(SocketAddr::is_ipv6);
+    let (same, other): (Vec<SocketAddr>, Vec<SocketAddr>) =
+        addresses.iter().partition(|address| address.is_ipv6() == first_is_ipv6);
+    let pairs = (0..addresses.len()).flat_map(|nth| [same.get(nth), other.get(nth)]);
+    pairs.flatten().copied().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn families_take_turns() {
+        let parse =
+            |list: &str| list.split(' ').map(|text| text.parse().unwrap()).collect::<Vec<_>>();
+        let mixed = alternate_families(&parse("[::1]:1 [::2]:1 [::3]:1 127.0.0.1:1"));
+        assert_eq!(mixed, parse("[::1]:1 127.0.0.1:1 [::2]:1 [::3]:1"));
+    }
+}
