@@ -1,8 +1,8 @@
 //! The event loop beside tokio, libuv and calloop: `cargo bench --bench reactor [-- WORDS]`.
 //!
-//! Words pick rows by title or size: `fire 100000`. Each figure comes from a process of its own, and
-//! a round takes the loops in random order. Machines drift, so the last column is the median over
-//! the rounds of the best peer's figure divided by ours, with the lowest and the highest.
+//! Words pick rows by title or size: `fire 100000`. Each figure comes from a process of its own,
+//! and a round takes the loops in random order. Machines drift, so the last column is the median
+//! over the rounds of the best peer's figure divided by ours, with the lowest and the highest.
 
 #[path = "peers/loops/cases.rs"]
 mod cases;
@@ -96,7 +96,8 @@ impl Subject for Rawloop {
                 tick();
                 let fd = Fd::from_raw(socket.as_raw_fd());
                 let registration = reactor.register(fd).unwrap();
-                _ = registration.attempt(Interest::READ, || fd.read(&mut [0])).await;
+                let read = || nix::unistd::read(&socket, &mut [0]).or(Err(rawloop::Errno::EAGAIN));
+                _ = registration.attempt(Interest::READ, read).await;
             }),
             None => self.event_loop.spawn(async move {
                 tick();

@@ -11,14 +11,14 @@ use core::time::Duration;
 use rawloop_platform::memory::Pages;
 use rawloop_platform::poll::Interest;
 use rawloop_platform::process::{self, ExitCode};
-use rawloop_platform::relay::Relay;
 use rawloop_platform::runtime::Threads;
 use rawloop_platform::socket::Stream;
+use rawloop_platform::splice::SplicePipe;
 use rawloop_platform::sync::Mutex;
 use rawloop_platform::time::{self, Instant};
-use rawloop_platform::{Errno, Fd, Mode};
+use rawloop_platform::{Errno, Mode, stdin, stdout};
 
-use crate::failure::{Context, Failure, Result};
+use crate::error::{Context, Error, Result};
 
 const BUFFER_BYTES: usize = 256 * 1024;
 /// Input that is silent for this long has paused.
@@ -65,7 +65,7 @@ impl Conversation {
     fn send_input(&self) -> Result<()> {
         let mut buffer = Pages::new(BUFFER_BYTES).cannot("map memory")?;
         loop {
-            let count = Fd::STDIN.read_waiting(&mut buffer).cannot("read from standard input")?;
+            let count = stdin().read_waiting(&mut buffer).cannot("read from standard input")?;
             if count == 0 {
                 return Ok(());
             }
@@ -82,22 +82,22 @@ impl Conversation {
 
     fn print_replies(&self) -> Result<()> {
         let mut buffer = Pages::new(BUFFER_BYTES).cannot("map memory")?;
-        // `write` locks a file's position and `splice` does not, so two programs that spliced to one
-        // open file would overwrite each other.
-        let can_splice = Fd::STDOUT.metadata().is_ok_and(|output| !output.has_position());
-        let mut pipe = if can_splice { Relay::new().ok() } else { None };
+        // `write` locks a file's position and `splice` does not, so two programs that spliced to
+        // one open file would overwrite each other.
+        let can_splice = stdout().metadata().is_ok_and(|output| !output.has_position());
+        let mut pipe = if can_splice { SplicePipe::new().ok() } else { None };
         loop {
             self.wait_for_reply()?;
-            let spliced = match pipe.as_mut().map(|pipe| pipe.fill(self.server.fd())) {
+            let spliced = match pipe.as_mut().map(|pipe| pipe.fill(&self.server)) {
                 // Only a read can tell the end of input from TCP's urgent mark.
                 None | Some(Err(Errno::EINVAL | Errno::EINTR | Errno::EAGAIN)) => 0,
                 Some(count) => count.cannot("read from the server")?,
             };
             let printed = match &mut pipe {
-                Some(pipe) if spliced > 0 => pipe.drain_all(Fd::STDOUT),
+                Some(pipe) if spliced > 0 => pipe.drain_all(stdout()),
                 _ => match self.server.read_waiting(&mut buffer).cannot("read from the server")? {
                     0 => return Ok(()),
-                    count => Fd::STDOUT.write_all(&buffer[..count]),
+                    count => stdout().write_all(&buffer[..count]),
                 },
             };
             // A reader such as `head` has had enough, and the rest of the input is not wanted.
@@ -125,7 +125,7 @@ impl Conversation {
         let Some(timeout) = self.timeout else { return Ok(None) };
         let deadline = start.max(*self.last_sent.lock()) + timeout;
         match deadline.remaining() {
-            Duration::ZERO => Err(Failure::new(format_args!(
+            Duration::ZERO => Err(Error::new(format_args!(
                 "timed out: nothing was sent or received for {timeout:?}"
             ))),
             time_left => Ok(Some(time_left)),

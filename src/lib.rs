@@ -2,8 +2,11 @@
 //!
 //! One thread sleeps in epoll, kqueue, `poll` or `select` until something has work: a callback, a
 //! timer, a descriptor, a signal, a pool's job or an `async` task. It runs on Linux and macOS, on
-//! x86_64 and arm64, and needs an allocator. Depend on it with `default-features = false`: the rest
-//! of this crate is the `rawloop` binary.
+//! x86_64 and arm64, and needs an allocator. Depend on it with `default-features = false`, which
+//! leaves out the `rawloop` binary.
+//!
+//! To write a protocol once and serve it by processes, threads, epoll, io_uring or any other model,
+//! see [`server`].
 //!
 //! # Callbacks and timers
 //!
@@ -119,7 +122,8 @@
 //!     let address = listener.local_address()?;
 //!     let server = reactor.spawn(serve(reactor.clone(), listener));
 //!
-//!     let (client, mut reply) = (TcpStream::connect(&reactor, address).await?, [0; 6]);
+//!     let client = TcpStream::connect(&reactor, address).await?;
+//!     let mut reply = [0; 6];
 //!     client.write_all(b"hello\n").await?;
 //!     let count = client.read(&mut reply).await?;
 //!     assert_eq!(&reply[..count], b"hello\n");
@@ -147,7 +151,7 @@
 //!     thread::spawn(work);
 //!     Ok(())
 //! });
-//! pool.submit(|| std::fs::metadata("/"), |_, found| found.map(|it| assert!(it.is_dir())))?;
+//! pool.submit(|| std::fs::metadata("/"), |_, found| found.map(|metadata| assert!(metadata.is_dir())))?;
 //! event_loop.spawn(async move { assert_eq!(pool.run(|| 6 * 7).await, Ok(42)) });
 //!
 //! let remote = event_loop.remote();
@@ -169,9 +173,19 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
+#[cfg(all(feature = "std", not(test)))]
+extern crate std;
 
+// Imports point one way: `cli`, then `load` and `protocol`, then `server`, then `resolve` and
+// `reactor`, then `selector`, and last the small modules that only wrap `platform`.
+mod children;
+mod error;
+mod log;
 mod reactor;
 pub mod selector;
+pub mod server;
+mod stop;
+mod tcp;
 
 // What the binary is made of. It is public only so that the binary and the benchmarks can reach it.
 #[cfg(feature = "cli")]
@@ -180,20 +194,14 @@ pub mod cli;
 #[cfg(feature = "cli")]
 mod client;
 #[cfg(feature = "cli")]
-mod failure;
+mod html;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod load;
 #[cfg(feature = "cli")]
-mod log;
-#[cfg(feature = "cli")]
-mod model;
-#[cfg(feature = "cli")]
 mod protocol;
 #[cfg(feature = "cli")]
 mod resolve;
-#[cfg(feature = "cli")]
-mod tally;
 
 pub use rawloop_platform as platform;
 pub use rawloop_platform::signal::Signal;

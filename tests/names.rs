@@ -14,7 +14,6 @@ pub const AAAA: u16 = 28;
 pub const TRUNCATED: u16 = 0x200;
 const SERVER_FAILURE: u16 = 2;
 pub const NO_SUCH_NAME: u16 = 3;
-pub const REFUSED: u16 = 5;
 
 /// A question as the mock saw it. Messages are written out by hand here, so that the product's
 /// library is checked against RFC 1035 and not against itself.
@@ -24,6 +23,7 @@ pub struct Question {
     pub name: String,
     pub kind: u16,
     pub over_tcp: bool,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only the oracle reads it"))]
     pub has_edns: bool,
 }
 

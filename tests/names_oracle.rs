@@ -7,8 +7,10 @@ use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::names::{A, AAAA, Mock, NO_SUCH_NAME, Question, REFUSED, TRUNCATED};
+use crate::names::{A, AAAA, Mock, NO_SUCH_NAME, Question, TRUNCATED};
 use crate::support::*;
+
+const REFUSED: u16 = 5;
 
 const FOUND: &str = "192.0.2.1";
 

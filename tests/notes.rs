@@ -9,13 +9,12 @@ use crate::support::*;
 use crate::trace::{settle, traced, traced_echo};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const DOCUMENTS: [&str; 4] = ["README.md", "NOTES.md", "CHANGELOG.md", "benches/README.md"];
 
 #[test]
 fn every_link_leads_to_what_it_names() {
     let mut links_to_code = 0;
-    for document in
-        ["README.md", "NOTES.md", "benches/README.md"].map(|it| Path::new(ROOT).join(it))
-    {
+    for document in DOCUMENTS.map(|name| Path::new(ROOT).join(name)) {
         let text = fs::read_to_string(&document).unwrap();
         for (at, _) in text.match_indices("](") {
             let (label, target) =
@@ -45,7 +44,7 @@ fn every_link_leads_to_what_it_names() {
 #[test]
 fn no_shell_block_has_a_comment() {
     let mut blocks = 0;
-    for document in ["README.md", "NOTES.md", "benches/README.md"] {
+    for document in DOCUMENTS {
         let text = fs::read_to_string(Path::new(ROOT).join(document)).unwrap();
         for block in text.split("```").filter_map(|block| block.strip_prefix("sh\n")) {
             let mut words = block.split_whitespace();
@@ -118,7 +117,8 @@ fn stuck_client(mut server: Server) -> String {
     server.output()
 }
 
-/// Each thread's lines, without remarks, and with every number made a zero. A cut is every thread's.
+/// Each thread's lines, without remarks, and with every number made a zero. A cut is every
+/// thread's.
 fn by_thread(trace: &str) -> BTreeMap<&str, String> {
     let mut threads = BTreeMap::<_, String>::new();
     for line in trace.lines().map(|line| line.split("  # ").next().unwrap().trim_end()) {

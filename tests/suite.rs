@@ -23,6 +23,7 @@ mod memory;
 mod names;
 mod names_oracle;
 mod notes;
+mod smtp;
 mod startup;
 mod stopping;
 mod trace;

@@ -156,3 +156,24 @@ fn a_closed_standard_error_is_not_given_to_a_client() {
     assert_same(&client.unwrap().exchange(b"only this\n"), b"only this\n");
     assert!(process.wait().unwrap().success());
 }
+
+#[test]
+fn with_json_a_server_reports_one_object_a_line() {
+    let mut command = rawloop("servers 0 --model poll --max-clients 1 --quiet --json");
+    let mut server = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let lines = std::io::BufRead::lines(std::io::BufReader::new(server.stdout.take().unwrap()));
+    let mut lines = lines.map(Result::unwrap);
+    let listening = lines.next().unwrap();
+    let port = number_after("127.0.0.1:", &listening) as u16;
+    let refused = run(rawloop(&format!("servers {port} --json")), b"");
+    connect_to(([127, 0, 0, 1], port).into()).echoes("hello\n");
+    let rest: Vec<_> = lines.collect();
+    assert!(server.wait().unwrap().success());
+
+    let expected =
+        format!(r#"{{"address":"127.0.0.1:{port}","event":"listening","model":"poll"}}"#);
+    assert_eq!(listening, expected);
+    assert!(matches!(&rest[..], [last] if last.starts_with(r#"{"event":"stopped""#)), "{rest:?}");
+    assert_eq!(refused.code, Some(1));
+    assert!(refused.stdout.starts_with(r#"{"event":"failed""#), "{refused:?}");
+}

@@ -9,7 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use rawloop::load::{Clients, Extent, Pid, Shape, family_cpu, family_footprint};
+use rawloop::load::{Clients, Pid, RunLimit, Workload, family_cpu, family_footprint};
 use rawloop_platform::signal::Signal;
 
 use crate::loads::Load;
@@ -94,21 +94,21 @@ impl Drop for Contender {
     fn drop(&mut self) {
         // Waiting closes the generator's input, which ends it and with it the server's children.
         let _ = self.generator.wait();
-        let _ = self.pid().signal(Signal::SIGTERM);
+        let _ = self.pid().kill(Signal::SIGTERM);
         let _ = self.server.wait();
     }
 }
 
 /// The generator's side: a slice for each line of input, and a report of it.
-pub fn generate(shape: Shape, port: u16) {
-    let mut clients = Clients::open((Ipv4Addr::LOCALHOST, port).into(), shape).unwrap();
+pub fn generate(workload: Workload, port: u16) {
+    let mut clients = Clients::open((Ipv4Addr::LOCALHOST, port).into(), workload).unwrap();
     for _ in io::stdin().lines() {
-        let outcome = clients.run(Extent::slice(SLICE)).unwrap();
+        let measurement = clients.run(RunLimit::slice(SLICE)).unwrap();
         println!(
             "{} {} {}",
-            outcome.lines,
-            outcome.elapsed.as_secs_f64(),
-            outcome.busy.as_secs_f64()
+            measurement.lines,
+            measurement.elapsed.as_secs_f64(),
+            measurement.busy.as_secs_f64()
         );
     }
 }

@@ -1,11 +1,11 @@
 //! What is measured, against whom, and what we hope for.
 
-use rawloop::load::Shape;
+use rawloop::load::Workload;
 
 /// One line of the table.
 pub struct Load {
     pub name: &'static str,
-    pub shape: Shape,
+    pub workload: Workload,
     /// Command lines. The first word is `rawloop` or the name of a peer.
     pub ours: &'static str,
     pub peers: &'static [&'static str],
@@ -32,21 +32,21 @@ const WITH_SPLICE: &[&str] = &["libuv", "tokio", "monoio", "go", "go splice"];
 
 pub fn all() -> Vec<Load> {
     use Measure::{Cpu, Memory, Rate};
-    let load = |name, shape, measure, goal| Load {
+    let load = |name, workload, measure, goal| Load {
         name,
-        shape,
+        workload,
         ours: TUNED,
         peers: LOOPS,
         measure,
         goal,
         shares_cpu: false,
     };
-    let all_of = Shape::new;
-    let ten_of = |clients| Shape { active: 10, ..all_of(clients) };
-    let long = Shape { line_bytes: 64 * 1024, ..all_of(10) };
-    let stream = Shape { pipeline: 8, ..long };
-    let churn = Shape { churn: true, ..all_of(10) };
-    let paced = Shape { rate: Some(1000.0), ..all_of(1) };
+    let all_of = Workload::new;
+    let ten_of = |clients| Workload { active: 10, ..all_of(clients) };
+    let long = Workload { line_bytes: 64 * 1024, ..all_of(10) };
+    let stream = Workload { pipeline: 8, ..long };
+    let churn = Workload { churn: true, ..all_of(10) };
+    let paced = Workload { rate: Some(1000.0), ..all_of(1) };
     vec![
         load("ping-pong, 1 connection", all_of(1), Rate, "2"),
         Load { ours: NO_SPIN, ..load("ping-pong, without the spin", all_of(1), Rate, "") },
@@ -58,11 +58,11 @@ pub fn all() -> Vec<Load> {
         load("10,000 connected, 10 talking", ten_of(10_000), Cpu, "1.1"),
         load(
             "100 connections, 32 lines pipelined",
-            Shape { pipeline: 32, ..all_of(100) },
+            Workload { pipeline: 32, ..all_of(100) },
             Rate,
             "1",
         ),
-        load("64 KiB lines, 1 connection", Shape { clients: 1, active: 1, ..long }, Rate, "1.2"),
+        load("64 KiB lines, 1 connection", Workload { clients: 1, active: 1, ..long }, Rate, "1.2"),
         load("64 KiB lines, 10 connections", long, Rate, "1.2"),
         load("64 KiB lines, 10 connections, 8 pipelined", stream, Rate, "1.2"),
         Load { ours: RAW, peers: WITH_SPLICE, ..load("the same with `--raw`", stream, Cpu, "2") },

@@ -19,7 +19,7 @@ fn main() {
         && flag == "--generate"
     {
         let load = loads.find(|load| load.name == name).unwrap();
-        return contender::generate(load.shape, port.parse().unwrap());
+        return contender::generate(load.workload, port.parse().unwrap());
     }
     println!("| Load | Measure | Ours | Best peer | Ratio (quartiles) | Goal | Generator busy |");
     println!("|---|---|---|---|---|---|---|");

@@ -1,74 +1,94 @@
 //! Socket addresses as the kernel lays them out.
 //!
 //! Only the first two bytes differ between the systems: Linux has a 16-bit family there, and
-//! macOS a length byte (`sa_len`) and then a family byte.
+//! macOS a length byte (`sin_len`) and then a family byte. Ports and addresses are big-endian.
 
 use core::net::{SocketAddr, SocketAddrV6};
 
-use crate::kernel::{self, Argument};
-use crate::os::{self, Sysno, abi};
-use crate::{Errno, Fd, Result};
+use crate::os::abi::{self, FamilyField};
+use crate::{Errno, Result};
 
-/// `struct sockaddr_in6`, whose first 16 bytes also serve as a `struct sockaddr_in`.
-#[derive(Clone, Copy, Default)]
+/// `struct sockaddr_in`.
+#[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct RawAddress {
-    pub(crate) head: [u8; 2],
-    /// Big-endian, as are the addresses.
-    pub(crate) port: [u8; 2],
-    pub(crate) ipv4_or_flow: [u8; 4],
-    pub(crate) ipv6: [u8; 16],
-    pub(crate) scope: u32,
+pub(crate) struct SockaddrIn {
+    pub(crate) sin_family: FamilyField,
+    pub(crate) sin_port: [u8; 2],
+    pub(crate) sin_addr: [u8; 4],
+    sin_zero: [u8; 8],
 }
 
-/// The size of `struct sockaddr_in`. macOS accepts no other length for IPv4.
-pub(crate) const IPV4_LENGTH: usize = 16;
+/// `struct sockaddr_in6`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct SockaddrIn6 {
+    pub(crate) sin6_family: FamilyField,
+    pub(crate) sin6_port: [u8; 2],
+    pub(crate) sin6_flowinfo: u32,
+    pub(crate) sin6_addr: [u8; 16],
+    pub(crate) sin6_scope_id: u32,
+}
 
-impl RawAddress {
+/// Room for either. Both begin with the family, which says which this is.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) union Sockaddr {
+    v4: SockaddrIn,
+    v6: SockaddrIn6,
+}
+
+impl Sockaddr {
+    /// All zero, for the kernel to fill in. Every `Sockaddr` begins as this, so none has a byte
+    /// that is uninitialised.
+    pub(crate) fn zeroed() -> Self {
+        Self { v6: SockaddrIn6::default() }
+    }
+
     pub(crate) fn family(address: SocketAddr) -> u32 {
         if address.is_ipv4() { abi::AF_INET } else { abi::AF_INET6 }
     }
 
-    /// The struct, and how much of it counts.
+    /// The struct, and its length. macOS accepts only the exact one.
     pub(crate) fn encode(address: SocketAddr) -> (Self, usize) {
-        let mut raw = Self::default();
-        let length = match address {
+        let length =
+            if address.is_ipv4() { size_of::<SockaddrIn>() } else { size_of::<SockaddrIn6>() };
+        let family = FamilyField::new(Self::family(address), length);
+        let port = address.port().to_be_bytes();
+        let mut encoded = Self::zeroed();
+        match address {
             SocketAddr::V4(address) => {
-                raw.ipv4_or_flow = address.ip().octets();
-                IPV4_LENGTH
+                encoded.v4 = SockaddrIn {
+                    sin_family: family,
+                    sin_port: port,
+                    sin_addr: address.ip().octets(),
+                    sin_zero: [0; 8],
+                };
             }
             SocketAddr::V6(address) => {
-                (raw.ipv6, raw.scope) = (address.ip().octets(), address.scope_id());
-                size_of::<Self>()
+                encoded.v6 = SockaddrIn6 {
+                    sin6_family: family,
+                    sin6_port: port,
+                    sin6_flowinfo: 0,
+                    sin6_addr: address.ip().octets(),
+                    sin6_scope_id: address.scope_id(),
+                };
             }
-        };
-        raw.head = os::socket::address_head(Self::family(address), length);
-        raw.port = address.port().to_be_bytes();
-        (raw, length)
+        }
+        (encoded, length)
     }
 
     pub(crate) fn decode(&self) -> Result<SocketAddr> {
-        let port = u16::from_be_bytes(self.port);
-        match os::socket::address_family(self.head) {
-            abi::AF_INET => Ok((self.ipv4_or_flow, port).into()),
-            abi::AF_INET6 => Ok(SocketAddrV6::new(self.ipv6.into(), port, 0, self.scope).into()),
-            _ => Err(Errno::EAFNOSUPPORT),
+        // SAFETY: both structs are all integers, and each is read only as far as it was written.
+        unsafe {
+            let port = u16::from_be_bytes(self.v4.sin_port);
+            match self.v4.sin_family.family() {
+                abi::AF_INET => Ok((self.v4.sin_addr, port).into()),
+                abi::AF_INET6 => {
+                    let SockaddrIn6 { sin6_addr, sin6_scope_id, .. } = self.v6;
+                    Ok(SocketAddrV6::new(sin6_addr.into(), port, 0, sin6_scope_id).into())
+                }
+                _ => Err(Errno::EAFNOSUPPORT),
+            }
         }
-    }
-
-    pub(crate) fn local(socket: Fd) -> Result<SocketAddr> {
-        Self::ask(Sysno::getsockname, socket)
-    }
-
-    pub(crate) fn peer(socket: Fd) -> Result<SocketAddr> {
-        Self::ask(Sysno::getpeername, socket)
-    }
-
-    fn ask(call: Sysno, socket: Fd) -> Result<SocketAddr> {
-        let (mut raw, mut length) = (Self::default(), size_of::<Self>() as u32);
-        let arguments = [socket.word(), (&mut raw).word(), (&mut length).word()];
-        // SAFETY: both calls write at most `length` bytes of `raw`, and `length` itself.
-        unsafe { kernel::call(call, kernel::registers(arguments)) }?;
-        raw.decode()
     }
 }

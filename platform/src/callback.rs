@@ -7,19 +7,19 @@ use alloc::boxed::Box;
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 
-type Room = MaybeUninit<[usize; 3]>;
+type Storage = MaybeUninit<[usize; 3]>;
 
 /// Stands in for `Box<dyn FnOnce(&A)>`. It allocates only for captures of more than three words.
 pub struct Callback<A> {
-    room: Room,
+    storage: Storage,
     /// Moves the closure out of the room, and calls it if there is an argument.
-    consume: unsafe fn(&mut Room, Option<&A>),
+    consume: unsafe fn(&mut Storage, Option<&A>),
     /// The closure may be neither `Send` nor `Sync`.
     closure: PhantomData<Box<dyn FnOnce()>>,
 }
 
 const fn fits<F>() -> bool {
-    size_of::<F>() <= size_of::<Room>() && align_of::<F>() <= align_of::<Room>()
+    size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>()
 }
 
 impl<A> Callback<A> {
@@ -32,10 +32,10 @@ impl<A> Callback<A> {
     #[inline]
     fn in_place<F: FnOnce(&A) + 'static>(closure: F) -> Self {
         assert!(fits::<F>());
-        let mut room = Room::uninit();
+        let mut storage = Storage::uninit();
         // SAFETY: the room has the size and the alignment for an `F`.
-        unsafe { room.as_mut_ptr().cast::<F>().write(closure) };
-        Self { room, consume: consume::<A, F>, closure: PhantomData }
+        unsafe { storage.as_mut_ptr().cast::<F>().write(closure) };
+        Self { storage, consume: consume::<A, F>, closure: PhantomData }
     }
 
     /// Calls the closure.
@@ -43,7 +43,7 @@ impl<A> Callback<A> {
     pub fn call(self, argument: &A) {
         let mut this = ManuallyDrop::new(self);
         // SAFETY: `consume` was chosen for what is in the room, and `drop` will not run.
-        unsafe { (this.consume)(&mut this.room, Some(argument)) }
+        unsafe { (this.consume)(&mut this.storage, Some(argument)) }
     }
 }
 
@@ -51,16 +51,16 @@ impl<A> Drop for Callback<A> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: `consume` was chosen for what is in the room, and `call` has not run.
-        unsafe { (self.consume)(&mut self.room, None) }
+        unsafe { (self.consume)(&mut self.storage, None) }
     }
 }
 
 /// # Safety
 ///
 /// The room must hold an `F`, which nothing may use afterwards.
-unsafe fn consume<A, F: FnOnce(&A)>(room: &mut Room, argument: Option<&A>) {
+unsafe fn consume<A, F: FnOnce(&A)>(storage: &mut Storage, argument: Option<&A>) {
     // SAFETY: the caller vouches for the room.
-    let closure = unsafe { room.as_ptr().cast::<F>().read() };
+    let closure = unsafe { storage.as_ptr().cast::<F>().read() };
     if let Some(argument) = argument {
         closure(argument);
     }
@@ -78,7 +78,8 @@ mod tests {
     struct Aligned(u8);
 
     fn check<T: Copy + PartialEq + core::fmt::Debug + 'static>(captured: T) {
-        let (seen, owner) = (Cell::new(None), Rc::new(()));
+        let seen = Cell::new(None);
+        let owner = Rc::new(());
         let make = || {
             let owner = owner.clone();
             Callback::new(move |seen: &Cell<_>| {

@@ -1,22 +1,24 @@
-//! Child processes: making them, reaping them, and leaving none behind.
+//! Child processes: making them, and reaping them.
 //!
 //! A child that has ended stays a zombie, holding its pid, until its parent collects it with
 //! `wait4`. Everything that the SIGCHLD handler touches here is an atomic.
 
+use alloc::vec::Vec;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use crate::os::{self, abi};
-use crate::process::{self, Ending, ExitCode, Pid};
+use crate::process::{self, ExitCode, ForkResult, Pid, WaitStatus};
 use crate::signal::{Action, Signal};
-use crate::{Errno, Fd, Result, fd, memory, stop};
+use crate::trace::line;
+use crate::{Errno, Keep, Result, fd, memory, signal_pipe};
 
 /// A bit for each pid that may be a living child, or null before the first fork. It is in shared
 /// memory, because each child would otherwise keep a copy of the page that its bit is in.
 ///
 /// A child can be reaped before `fork` has returned to set its bit, and children's children are in
-/// here too. So a bit proves nothing, and [`signal_all`] asks the kernel before it trusts one.
+/// here too. So a bit proves nothing, and [`living`] asks the kernel before it trusts one.
 static MAYBE_ALIVE: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
 const WORDS: usize = os::process::PID_LIMIT / 64;
 
@@ -24,42 +26,105 @@ static REAPED: AtomicU64 = AtomicU64::new(0);
 
 const ANY_CHILD: Pid = Pid(-1);
 
-/// Which of the two processes a [`fork`] has returned in.
-pub enum Side {
-    /// The original, with the id of the copy.
-    Parent(Pid),
-    /// The copy. It should leave by [`process::exit`].
-    Child,
-}
-
-/// Copies the process: its memory page by page as either side writes, and its descriptors, which
-/// refer to the same open files. A connection ends only when both sides have closed it.
+/// The right to fork.
 ///
-/// Only the calling thread is copied. If another held the allocator's lock, it stays locked, and
-/// on macOS the child cannot start threads.
-pub fn fork() -> Result<Side> {
-    if maybe_alive().is_empty() {
-        let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
-        // If another thread was first, its table is the one.
-        let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
-    }
-    let side = os::process::fork()?;
-    if let Side::Parent(pid) = side {
-        mark(pid, true);
-    }
-    Ok(side)
+/// A raw `fork` goes behind a libc's back, and a child that closes descriptors goes behind `std`'s.
+/// So safe code gets this only from our own entry point, in a program that has neither.
+#[derive(Clone, Copy, Debug)]
+pub struct Forks {
+    fork: fn() -> Result<ForkResult>,
 }
 
-/// Runs `work` in a child that has only the standard descriptors and those to `keep`, and in which
-/// SIGCHLD has its default action. `work` must use no other descriptor.
-pub fn fork_apart(keep: &[Fd], work: impl FnOnce() -> ExitCode) -> Result<Pid> {
-    if let Side::Parent(pid) = fork()? {
-        return Ok(pid);
+impl Forks {
+    /// For a program that [`main!`](crate::main) has started.
+    pub(crate) const RAW: Self = Self { fork: os::process::fork };
+
+    /// For a program that has a libc, whose `fork` is then used.
+    ///
+    /// # Safety
+    ///
+    /// The process must have one thread whenever it forks. And what runs in a
+    /// [`spawn_child`](Self::spawn_child) must use no descriptor that was opened before, other than
+    /// through this crate: those are closed, and their owners do not know it.
+    #[inline]
+    pub unsafe fn with_libc() -> Self {
+        Self { fork: libc_fork }
     }
-    // SAFETY: this never returns to the owners of the other descriptors.
-    unsafe { fd::close_all_except(keep) };
-    let _ = Signal::SIGCHLD.reset();
-    process::exit(work())
+
+    /// Copies the process: its memory page by page as either side writes, and its descriptors,
+    /// which refer to the same open files. A connection ends only when both sides have closed it.
+    ///
+    /// Only the calling thread is copied. If another held the allocator's lock, it stays locked. On
+    /// macOS the child cannot start threads, and on Linux it cannot use its parent's io_uring.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/fork.2.html>
+    pub fn fork(self) -> Result<ForkResult> {
+        if maybe_alive().is_empty() {
+            let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
+            // If another thread was first, its table is the one.
+            let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
+        }
+        let result = (self.fork)()?;
+        match result {
+            ForkResult::Parent(child) => mark(child, true),
+            ForkResult::Child if IS_DEPTH_TRACKED.load(Relaxed) => {
+                _ = FORK_DEPTH.fetch_add(1, Relaxed)
+            }
+            ForkResult::Child => {}
+        }
+        Ok(result)
+    }
+
+    /// Runs `work` in a child that has only the standard descriptors and those to `keep`, of which
+    /// there may be four. In the child, any other [`OwnedFd`](crate::OwnedFd) fails with `EBADF`,
+    /// and SIGCHLD has its default action.
+    pub fn spawn_child<const COUNT: usize>(
+        self,
+        keep: [Keep; COUNT],
+        work: impl FnOnce() -> ExitCode,
+    ) -> Result<Pid> {
+        if let ForkResult::Parent(child) = self.fork()? {
+            return Ok(child);
+        }
+        signal_pipe::forget_all();
+        let keep = fd::disown_all_except(keep);
+        // SAFETY: the other descriptors have just been taken from their owners.
+        unsafe { os::io::close_all_except(&keep) };
+        let _ = Signal::SIGCHLD.reset();
+        process::exit(work())
+    }
+}
+
+/// It is inline so that only a program which uses it refers to libc.
+#[inline]
+fn libc_fork() -> Result<ForkResult> {
+    unsafe extern "C" {
+        fn fork() -> i32;
+        #[cfg_attr(target_os = "linux", link_name = "__errno_location")]
+        #[cfg_attr(target_os = "macos", link_name = "__error")]
+        fn errno_location() -> *const u32;
+    }
+    // SAFETY: the caller of `with_libc` vouched for the fork, and errno is this thread's own.
+    unsafe {
+        match fork() {
+            -1 => Err(Errno(*errno_location())),
+            0 => Ok(ForkResult::Child),
+            child => Ok(ForkResult::Parent(Pid(child))),
+        }
+    }
+}
+
+static FORK_DEPTH: AtomicU32 = AtomicU32::new(0);
+/// Counting costs each child the copy of a page, so on Linux it begins when somebody first asks.
+static IS_DEPTH_TRACKED: AtomicBool = AtomicBool::new(cfg!(target_os = "macos"));
+
+/// A number that is higher in a forked child than it was in the parent. What a child cannot use
+/// remembers the number, and so can tell.
+pub(crate) fn fork_depth() -> u32 {
+    if !IS_DEPTH_TRACKED.load(Relaxed) {
+        IS_DEPTH_TRACKED.store(true, Relaxed);
+    }
+    FORK_DEPTH.load(Relaxed)
 }
 
 fn maybe_alive() -> &'static [AtomicU64] {
@@ -69,16 +134,18 @@ fn maybe_alive() -> &'static [AtomicU64] {
 }
 
 fn mark(pid: Pid, is_alive: bool) {
-    let (index, bit) = (pid.0 as usize / 64, 1 << (pid.0 % 64));
-    match maybe_alive().get(index) {
-        Some(word) if is_alive => word.fetch_or(bit, Relaxed),
-        Some(word) => word.fetch_and(!bit, Relaxed),
-        None => 0,
-    };
+    let index = pid.0 as usize / 64;
+    let bit = 1 << (pid.0 % 64);
+    let Some(word) = maybe_alive().get(index) else { return };
+    if is_alive {
+        word.fetch_or(bit, Relaxed);
+    } else {
+        word.fetch_and(!bit, Relaxed);
+    }
 }
 
-/// `wait4`. With `WNOHANG`, `None` means that the child, or every child, is still running.
-fn reap(which: Pid, flags: u32) -> Result<Option<Ending>> {
+/// With `WNOHANG`, `None` means that the child, or every child, is still running.
+fn reap(which: Pid, flags: u32) -> Result<Option<WaitStatus>> {
     let mut status = 0u32;
     // SAFETY: the kernel writes one `int`.
     let pid = unsafe { syscall!(wait4, which.0, &mut status, flags) }?;
@@ -87,16 +154,20 @@ fn reap(which: Pid, flags: u32) -> Result<Option<Ending>> {
     }
     mark(Pid(pid as i32), false);
     REAPED.fetch_add(1, Relaxed);
-    Ok(Some(Ending::from_status(status)))
+    Ok(Some(WaitStatus::from_status(status)))
 }
 
 /// Reaps this child if it has ended.
-pub fn try_wait(child: Pid) -> Result<Option<Ending>> {
+///
+/// <https://man7.org/linux/man-pages/man2/wait4.2.html>
+pub fn try_wait(child: Pid) -> Result<Option<WaitStatus>> {
     reap(child, abi::WNOHANG)
 }
 
 /// Sleeps until this child has ended, and reaps it.
-pub fn wait(child: Pid) -> Result<Ending> {
+///
+/// <https://man7.org/linux/man-pages/man2/wait4.2.html>
+pub fn wait(child: Pid) -> Result<WaitStatus> {
     loop {
         match reap(child, 0) {
             Ok(Some(ending)) => return Ok(ending),
@@ -106,21 +177,32 @@ pub fn wait(child: Pid) -> Result<Ending> {
     }
 }
 
+/// Sleeps until any child has ended, and reaps it. It fails with `ECHILD` if there is none, and
+/// with `EINTR` if a signal comes first.
+///
+/// <https://man7.org/linux/man-pages/man2/wait4.2.html>
+pub fn wait_any() -> Result<()> {
+    reap(ANY_CHILD, 0).map(drop)
+}
+
 /// From now on a SIGCHLD handler reaps each child as it ends.
 ///
 /// `SA_NOCLDSTOP` spares us the signal for a child that is only suspended. There is no
 /// `SA_RESTART`, so a blocking `accept` fails with `EINTR` each time, for all to see.
+///
+/// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
 pub fn reap_on_sigchld() -> Result<()> {
-    let (handler, flags) = (on_sigchld as _, abi::SA_NOCLDSTOP);
+    let handler = on_sigchld as _;
+    let flags = abi::SA_NOCLDSTOP;
     // SAFETY: the handler uses atomics and one raw syscall.
-    unsafe { Signal::SIGCHLD.set_action(Action::Handle { handler, flags }) }
+    unsafe { Signal::SIGCHLD.sigaction(Action::Handle { handler, flags }) }
 }
 
 /// Signals do not queue: one SIGCHLD may stand for many children, hence the loop. Its last `wait4`
 /// fails with `ECHILD` when none is left, hence the saving of errno.
 extern "C" fn on_sigchld(_: u32) {
     let reap_all = || while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {};
-    crate::trace::handler(Signal::SIGCHLD, || Errno::preserved(reap_all));
+    line::around_handler(Signal::SIGCHLD, || Errno::preserved(reap_all));
 }
 
 /// How many children have been reaped.
@@ -128,39 +210,27 @@ pub fn reaped() -> u64 {
     REAPED.load(Relaxed)
 }
 
-/// Returns when no child is left. Once a stop is requested they get SIGTERM, and SIGKILL when it
-/// is overdue.
-pub fn wait_for_all() {
-    if maybe_alive().is_empty() {
-        return;
-    }
-    // With the handler gone no pid is freed behind our back, so none can be a stranger's by the
-    // time it is signalled.
-    let _ = Signal::SIGCHLD.reset();
-    let mut asked = false;
-    loop {
-        if stop::is_overdue() {
-            signal_all(Signal::SIGKILL);
-        } else if stop::is_requested() && !core::mem::replace(&mut asked, true) {
-            signal_all(Signal::SIGTERM);
-        }
-        if reap(ANY_CHILD, 0).is_err_and(|error| error != Errno::EINTR) {
-            return;
-        }
-    }
+/// Whether this process, or one that it is a fork of, has ever forked through this crate.
+pub fn has_forked() -> bool {
+    !maybe_alive().is_empty()
 }
 
-/// Signals each living child, and its whole process group if it leads one.
-fn signal_all(signal: Signal) {
+/// The children that were forked through this crate and are still running. Those that have ended
+/// are reaped on the way.
+pub fn living() -> Vec<Pid> {
+    let mut children = Vec::new();
     for (index, word) in maybe_alive().iter().enumerate() {
-        let word = word.load(Relaxed);
-        for bit in (0..64).take_while(|_| word != 0).filter(|bit| word >> bit & 1 == 1) {
-            let child = Pid((index * 64 + bit) as i32);
-            if try_wait(child) == Ok(None) && child.signal_group(signal).is_err() {
-                let _ = child.signal(signal);
+        let mut bits = word.load(Relaxed);
+        while bits != 0 {
+            let child = Pid((index * 64) as i32 + bits.trailing_zeros() as i32);
+            // This clears the lowest bit that is set.
+            bits &= bits - 1;
+            if try_wait(child) == Ok(None) {
+                children.push(child);
             }
         }
     }
+    children
 }
 
 #[cfg(test)]
@@ -172,19 +242,57 @@ mod tests {
         reap_on_sigchld()?;
         let (gate, opener) = crate::pipe(crate::Mode::Blocking)?;
         let reaped_before = reaped();
-        fork_apart(&[gate.fd()], || ExitCode(gate.read(&mut [0]).is_err().into()))?;
-        let failure = Fd::from_raw(-1).read(&mut [0]);
+        Forks::RAW.spawn_child([gate.keep()], || ExitCode(gate.read(&mut [0]).is_err().into()))?;
+        let failure = gate.write(&[0]);
         drop(opener);
         while reaped() == reaped_before {
-            process::yield_cpu();
+            process::sched_yield();
         }
         Ok(failure == Err(Errno::EBADF) && Errno::last() == Some(Errno::EBADF))
     }
 
+    /// Whether `check` says yes in a child that has none of our descriptors.
+    fn holds_in_child(check: impl FnOnce() -> Result<bool>) -> bool {
+        let child = Forks::RAW.spawn_child([], || ExitCode((check() != Ok(true)).into()));
+        child.and_then(wait) == Ok(WaitStatus::Exited(ExitCode::SUCCESS))
+    }
+
     #[test]
     fn the_sigchld_handler_restores_errno() {
-        let verdict = || ExitCode((errno_survives_a_reaping() != Ok(true)).into());
-        let ending = fork_apart(&[], verdict).and_then(wait);
-        assert_eq!(ending, Ok(Ending::Exited(ExitCode::SUCCESS)));
+        assert!(holds_in_child(errno_survives_a_reaping));
+    }
+
+    #[test]
+    fn an_owner_from_before_the_fork_cannot_reach_the_next_file_with_its_number() {
+        // The outer child has no other descriptors, so the inner one is given the same numbers.
+        assert!(holds_in_child(|| {
+            let (_old_read_end, old_write_end) = crate::pipe(crate::Mode::NonBlocking)?;
+            let number = old_write_end.fd();
+            Ok(holds_in_child(|| {
+                let (read_end, write_end) = crate::pipe(crate::Mode::NonBlocking)?;
+                let stray = old_write_end.write(b"stray");
+                drop(old_write_end);
+                Ok(write_end.fd() == number
+                    && stray == Err(Errno::EBADF)
+                    && write_end.write(b"ours") == Ok(4)
+                    && read_end.read(&mut [0; 16]) == Ok(4))
+            }))
+        }));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_child_cannot_use_its_parents_ring() {
+        use crate::uring::{Requests, Ring};
+        let Ok(mut ring) = Ring::new() else {
+            let may_skip = std::env::var("RAWLOOP_MAY_SKIP");
+            return assert!(
+                may_skip.is_err() || may_skip.is_ok_and(|list| list.contains("io_uring"))
+            );
+        };
+        let mut turn =
+            || ring.turn(&mut Requests::<()>::default(), Some(core::time::Duration::ZERO));
+        assert!(holds_in_child(|| Ok(turn() == Err(Errno::EBADF))));
+        assert_eq!(turn(), Ok(false));
     }
 }

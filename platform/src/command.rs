@@ -9,13 +9,13 @@ use alloc::vec::Vec;
 use core::convert::Infallible;
 use core::ffi::CStr;
 
-use crate::children::{self, Side};
+use crate::children::{self, Forks};
 use crate::kernel::Argument;
 use crate::limits::DescriptorLimit;
 use crate::os;
-use crate::process::{self, ExitCode, Pid};
+use crate::process::{self, ExitCode, ForkResult, Pid};
 use crate::signal::{self, Signal};
-use crate::{Errno, Fd, Mode, Result, fd, trace};
+use crate::{Errno, Fd, Mode, OwnedFd, Result, trace};
 
 /// A program to start. It gets descriptors 0 to 2 only, and every signal at its default.
 pub struct Command<'a> {
@@ -28,7 +28,7 @@ pub struct Command<'a> {
     /// Where it starts, if not where we are.
     pub directory: Option<&'a CStr>,
     /// What becomes its standard input, output and error.
-    pub standard: [Fd; 3],
+    pub stdio: [&'a OwnedFd; 3],
     /// Whether it leads a new process group. Ctrl-C then misses it, and one signal reaches it
     /// together with everything that it starts.
     pub own_group: bool,
@@ -36,16 +36,20 @@ pub struct Command<'a> {
 
 impl Command<'_> {
     /// Starts the program, or says why it could not be started. The caller must reap it.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/execve.2.html>
     pub fn spawn(&self) -> Result<Pid> {
-        self.spawn_under(DescriptorLimit::in_force()?)
+        self.spawn_under(DescriptorLimit::current()?)
     }
 
     /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
     pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
-        let (arguments, environment) = (pointers(self.arguments), pointers(self.environment));
+        let arguments = pointers(self.arguments);
+        let environment = pointers(self.environment);
         // A successful exec closes this pipe; a failed one sends its errno through.
         let (report, reporter) = crate::pipe(Mode::Blocking)?;
-        let Side::Parent(child) = children::fork()? else {
+        // A raw fork is sound in any program here, since the child makes only raw syscalls.
+        let ForkResult::Parent(child) = Forks::RAW.fork()? else {
             let Err(error) = self.exec(&arguments, &environment, reporter.fd(), limit);
             let _ = reporter.write(&error.0.to_ne_bytes());
             process::exit(ExitCode(127));
@@ -66,18 +70,19 @@ impl Command<'_> {
         keep: Fd,
         limit: DescriptorLimit,
     ) -> Result<Infallible> {
-        if self.standard[2] != Fd::STDERR {
+        let stdio = self.stdio.map(OwnedFd::fd);
+        if stdio[2] != Fd::STDERR {
             trace::disable();
         }
-        for (from, to) in self.standard.into_iter().zip([Fd::STDIN, Fd::STDOUT, Fd::STDERR]) {
+        for (from, to) in stdio.into_iter().zip([Fd::STDIN, Fd::STDOUT, Fd::STDERR]) {
             if from != to {
                 // SAFETY: in this child, nothing will miss the descriptor that is replaced.
-                unsafe { os::fd::duplicate_onto(from, to) }?;
+                unsafe { os::io::dup2(from, to) }?;
             }
         }
         // SAFETY: this child goes on to exec or `_exit`, and uses no other descriptor.
-        unsafe { fd::close_all_except(&[keep]) };
-        limit.impose()?;
+        unsafe { os::io::close_all_except(&[keep]) };
+        limit.setrlimit()?;
         if self.own_group {
             // SAFETY: no memory is passed.
             unsafe { syscall!(setpgid, 0, 0) }?;
@@ -86,7 +91,9 @@ impl Command<'_> {
             // SAFETY: the kernel reads the path up to its NUL.
             unsafe { syscall!(chdir, directory) }?;
         }
-        for signal in Signal::all().filter(|&it| it != Signal::SIGKILL && it != Signal::SIGSTOP) {
+        for signal in
+            Signal::all().filter(|&signal| signal != Signal::SIGKILL && signal != Signal::SIGSTOP)
+        {
             signal.reset()?;
         }
         signal::unblock_all()?;

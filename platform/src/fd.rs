@@ -1,27 +1,39 @@
-//! Descriptors: who owns one, and the calls that work on any of them.
+//! Descriptors, and who owns one.
+//!
+//! A descriptor is only a number, and the kernel gives a closed one's number to the very next
+//! `open`. A write through a number that has been closed therefore lands in somebody else's file.
+//! So there are two types: an [`Fd`] names a descriptor, and only an [`OwnedFd`] can use it.
 //!
 //! Everything this crate opens is closed on exec. Nothing here allocates or takes a lock, so all
 //! of it may be called in a signal handler.
 
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::ops::Deref;
-use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use crate::os::{self, abi};
-use crate::poll::Interest;
-use crate::{Errno, Result, select, stop};
+use crate::kernel::Argument;
 
-/// A write to a pipe of at most this many bytes is never mixed with another writer's.
-pub const PIPE_BUF: usize = os::fd::PIPE_BUF;
-
-/// A descriptor that somebody else owns: an index into the process's table of open files.
+/// A descriptor's number: an index into the process's table of open files. It can be watched and
+/// asked about, but not read or written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
+#[doc(alias = "RawFd")]
 pub struct Fd(i32);
 
 /// A descriptor that is closed when this is dropped.
+///
+/// A number alone cannot be written to, so one that outlives its owner does no harm:
+///
+/// ```compile_fail
+/// rawloop_platform::Fd::from_raw(3).write(b"into whichever file has that number now");
+/// ```
 #[derive(Debug)]
-pub struct OwnedFd(Fd);
+pub struct OwnedFd {
+    fd: Fd,
+    /// The [`GENERATION`] in which it was opened.
+    generation: u32,
+}
 
 /// What a call does when it cannot go on yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +51,8 @@ impl Fd {
     pub const STDOUT: Self = Self(1);
     /// Standard error.
     pub const STDERR: Self = Self(2);
+    /// No descriptor. Every call on it fails with `EBADF`.
+    pub(crate) const NONE: Self = Self(-1);
 
     /// Names a descriptor opened elsewhere, such as `as_raw_fd()` of a `std` socket.
     #[inline]
@@ -58,78 +72,6 @@ impl Fd {
         self.0 as usize
     }
 
-    /// Takes what is there, which may be less than `buffer` holds. Zero means end of input.
-    pub fn read(self, buffer: &mut [u8]) -> Result<usize> {
-        let length = buffer.len().min(LARGEST_TRANSFER);
-        // SAFETY: the kernel writes at most `length` bytes of `buffer`.
-        unsafe { syscall!(read, self, buffer, length) }
-    }
-
-    /// Gives the kernel as much of `bytes` as it has room for, and says how much that was.
-    pub fn write(self, bytes: &[u8]) -> Result<usize> {
-        // SAFETY: the kernel reads at most `bytes.len()` bytes of `bytes`.
-        unsafe { syscall!(write, self, bytes, bytes.len().min(LARGEST_TRANSFER)) }
-    }
-
-    /// Like [`read`](Self::read), but waits whatever the descriptor's [`Mode`] is.
-    pub fn read_waiting(self, buffer: &mut [u8]) -> Result<usize> {
-        self.patiently(Interest::READ, || self.read(buffer))
-    }
-
-    /// Like [`write`](Self::write), but waits for room whatever the descriptor's [`Mode`] is.
-    pub fn write_waiting(self, bytes: &[u8]) -> Result<usize> {
-        self.patiently(Interest::WRITE, || self.write(bytes))
-    }
-
-    /// Writes all of `bytes`, waiting whatever the descriptor's [`Mode`] is.
-    pub fn write_all(self, mut bytes: &[u8]) -> Result<()> {
-        while !bytes.is_empty() {
-            bytes = &bytes[self.write_waiting(bytes)?..];
-        }
-        Ok(())
-    }
-
-    /// The mode belongs to the open file, so any program that shares our terminal or pipe can
-    /// make it non-blocking. Only a stop that is overdue ends the wait.
-    fn patiently(self, until: Interest, mut call: impl FnMut() -> Result<usize>) -> Result<usize> {
-        loop {
-            match call() {
-                Err(Errno::EAGAIN | Errno::EINTR) if stop::is_overdue() => {
-                    return Err(Errno::EINTR);
-                }
-                Err(Errno::EAGAIN) => select::wait_for(self, until)?,
-                Err(Errno::EINTR) => {}
-                done => return done,
-            }
-        }
-    }
-
-    /// Sets the mode of the open file, and so of every duplicate of this descriptor.
-    pub fn set_mode(self, mode: Mode) -> Result<()> {
-        let on = i32::from(mode == Mode::NonBlocking);
-        // SAFETY: FIONBIO reads one `int`.
-        unsafe { syscall!(ioctl, self, abi::FIONBIO, &on) }.map(drop)
-    }
-
-    /// Whether this is a terminal: only those have line settings to ask for.
-    pub fn is_terminal(self) -> bool {
-        let mut settings = [0u64; 16];
-        // SAFETY: a `termios` is at most 72 bytes on these systems, and `settings` has 128.
-        unsafe { syscall!(ioctl, self, os::fd::GET_TERMINAL_SETTINGS, &mut settings) }.is_ok()
-    }
-
-    /// Whether epoll, kqueue and poll can wait for this. They cannot for a regular file or
-    /// `/dev/null`, which are always ready, nor on macOS for `/dev/tty`.
-    pub fn is_watchable(self) -> bool {
-        os::fd::is_watchable(self)
-    }
-
-    /// Whether only `select` reports this descriptor's end of input. That is so for a named FIFO on
-    /// macOS, where kqueue and `poll` tell of bytes to read but never of the last writer's leaving.
-    pub fn hides_end_of_input(self) -> bool {
-        os::fd::hides_end_of_input(self)
-    }
-
     /// The number is free again even if `close` reports an error, so it is never retried.
     ///
     /// # Safety
@@ -141,8 +83,12 @@ impl Fd {
     }
 }
 
-/// Darwin refuses a longer read or write with `EINVAL`.
-pub(crate) const LARGEST_TRANSFER: usize = i32::MAX as usize;
+impl Argument for Fd {
+    #[inline]
+    fn word(self) -> usize {
+        self.0 as usize
+    }
+}
 
 impl fmt::Display for Fd {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -153,26 +99,100 @@ impl fmt::Display for Fd {
 /// No descriptor above this is open, given that a parent passes on only low ones.
 pub(crate) static HIGHEST: AtomicI32 = AtomicI32::new(1023);
 
+/// Goes up in a child that closes its parent's descriptors. The owners of those are still in its
+/// memory, and know by this that their numbers are no longer theirs.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// The most descriptors that such a child can keep.
+pub(crate) const MAX_KEPT: usize = 4;
+/// The owners from earlier generations whose descriptors this process has kept, by [`Keep::id`].
+static KEPT: [AtomicU64; MAX_KEPT] = [const { AtomicU64::new(u64::MAX) }; MAX_KEPT];
+
+/// The generation of the standard descriptors, which every child keeps.
+const EVERY_GENERATION: u32 = u32::MAX;
+
+static STANDARD: [OwnedFd; 3] = [
+    OwnedFd { fd: Fd::STDIN, generation: EVERY_GENERATION },
+    OwnedFd { fd: Fd::STDOUT, generation: EVERY_GENERATION },
+    OwnedFd { fd: Fd::STDERR, generation: EVERY_GENERATION },
+];
+
+/// Standard input, to read from.
+pub fn stdin() -> &'static OwnedFd {
+    &STANDARD[0]
+}
+
+/// Standard output, to write to.
+pub fn stdout() -> &'static OwnedFd {
+    &STANDARD[1]
+}
+
+/// Standard error, to write to.
+pub fn stderr() -> &'static OwnedFd {
+    &STANDARD[2]
+}
+
 impl OwnedFd {
     /// Takes charge of the descriptor that a syscall has just returned.
-    pub(crate) fn adopt(number: usize) -> Self {
+    pub(crate) fn from_syscall(number: usize) -> Self {
         let fd = Fd(number as i32);
         if fd.0 > HIGHEST.load(Relaxed) {
             HIGHEST.fetch_max(fd.0, Relaxed);
         }
-        Self(fd)
+        Self { fd, generation: GENERATION.load(Relaxed) }
     }
 
-    /// The descriptor, lent.
+    /// Its number. That is -1 in a child for which
+    /// [`spawn_child`](crate::children::Forks::spawn_child) has closed it.
     #[inline]
     pub fn fd(&self) -> Fd {
-        self.0
+        **self
     }
 
     /// Gives up the duty to close.
     pub(crate) fn release(self) -> Fd {
-        core::mem::ManuallyDrop::new(self).0
+        ManuallyDrop::new(self).fd()
     }
+
+    /// Names this as one that a child is to keep. It is not borrowed, so the child may move it.
+    pub fn keep(&self) -> Keep {
+        Keep { fd: self.fd(), generation: self.generation }
+    }
+
+    #[cold]
+    fn was_kept(&self) -> bool {
+        let id = Keep { fd: self.fd, generation: self.generation }.id();
+        self.generation == EVERY_GENERATION || KEPT.iter().any(|kept| kept.load(Relaxed) == id)
+    }
+}
+
+/// A descriptor for [`spawn_child`](crate::children::Forks::spawn_child) to leave open.
+#[derive(Clone, Copy, Debug)]
+pub struct Keep {
+    fd: Fd,
+    generation: u32,
+}
+
+impl Keep {
+    /// No two owners that exist at one time have the same.
+    fn id(self) -> u64 {
+        u64::from(self.generation) << 32 | u64::from(self.fd.0 as u32)
+    }
+}
+
+/// Takes their descriptors away from all owners but those to `keep`, and gives the kept numbers.
+/// The caller, which is the only thread of a new child, goes on to close the others.
+pub(crate) fn disown_all_except<const COUNT: usize>(keep: [Keep; COUNT]) -> [Fd; COUNT] {
+    const { assert!(COUNT <= MAX_KEPT) };
+    // A `Keep` may be from before an earlier fork that did close its descriptor.
+    let keep =
+        keep.map(|Keep { fd, generation }| ManuallyDrop::new(OwnedFd { fd, generation }).keep());
+    for (index, kept) in KEPT.iter().enumerate() {
+        kept.store(keep.get(index).map_or(u64::MAX, |keep| keep.id()), Relaxed);
+    }
+    let earlier = GENERATION.fetch_add(1, Relaxed);
+    assert!(earlier < EVERY_GENERATION - 1, "children are nested too deeply");
+    keep.map(|keep| keep.fd)
 }
 
 impl Deref for OwnedFd {
@@ -180,28 +200,16 @@ impl Deref for OwnedFd {
 
     #[inline]
     fn deref(&self) -> &Fd {
-        &self.0
+        let is_open = self.generation == GENERATION.load(Relaxed) || self.was_kept();
+        if is_open { &self.fd } else { &Fd::NONE }
     }
 }
 
 impl Drop for OwnedFd {
     fn drop(&mut self) {
-        // SAFETY: this was the only owner.
-        unsafe { self.0.close() }
+        if self.fd() != Fd::NONE {
+            // SAFETY: this was the only owner.
+            unsafe { self.fd.close() }
+        }
     }
-}
-
-/// Makes a pipe, and gives its reading end and its writing end.
-pub fn pipe(mode: Mode) -> Result<(OwnedFd, OwnedFd)> {
-    os::fd::pipe(mode)
-}
-
-/// Closes every descriptor above standard error but those to `keep`.
-///
-/// # Safety
-///
-/// Only for the child of a fork, where the owners of those descriptors will never run again.
-pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
-    // SAFETY: the caller vouches for every descriptor that is not kept.
-    unsafe { os::fd::close_all_except(keep) }
 }

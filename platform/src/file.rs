@@ -14,13 +14,13 @@ pub struct File(pub(crate) OwnedFd);
 
 /// What a descriptor refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileType {
     /// Bytes on a file system.
     Regular,
-    /// A folder.
+    /// A directory.
     Directory,
     /// A pipe, a FIFO or a socket.
-    Channel,
+    PipeOrSocket,
     /// A device, a terminal among them, or a symbolic link.
     Other,
 }
@@ -36,12 +36,12 @@ pub struct Metadata {
     /// When anything about it last changed. Unlike `modified`, no program can set this back.
     pub changed: Duration,
     /// Which file it is.
-    pub identity: Identity,
+    pub identity: FileId,
 }
 
 /// What tells a file from every other, by whatever name or spelling it was reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity {
+pub struct FileId {
     pub(crate) device: u64,
     /// Its number on its file system.
     pub inode: u64,
@@ -49,26 +49,32 @@ pub struct Identity {
 
 impl File {
     /// Opens a file to read.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/open.2.html>
     pub fn open(path: &CStr) -> Result<Self> {
-        Self::open_at(WORKING_DIRECTORY, path, abi::O_RDONLY)
+        Self::open_at(AT_FDCWD, path, abi::O_RDONLY)
     }
 
     /// Opens a file to write, making it if it is missing and emptying it if not.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/open.2.html>
     pub fn create(path: &CStr) -> Result<Self> {
         let flags = abi::O_WRONLY | abi::O_CREAT | abi::O_TRUNC;
-        Self::open_at(WORKING_DIRECTORY, path, flags)
+        Self::open_at(AT_FDCWD, path, flags)
     }
 
     /// arm64 Linux has no plain `open`.
     pub(crate) fn open_at(directory: Fd, path: &CStr, flags: u32) -> Result<Self> {
         // SAFETY: the kernel reads `path` up to its NUL.
         unsafe { syscall!(openat, directory, path, flags | abi::O_CLOEXEC, 0o666) }
-            .map(|fd| Self(OwnedFd::adopt(fd)))
+            .map(|fd| Self(OwnedFd::from_syscall(fd)))
     }
 
     /// Reads from `offset` without moving the file's own position.
-    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        os::file::read_at(self.fd(), buffer, offset)
+    ///
+    /// <https://man7.org/linux/man-pages/man2/pread.2.html>
+    pub fn pread(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        os::file::pread(self.fd(), buffer, offset)
     }
 }
 
@@ -80,7 +86,7 @@ impl Deref for File {
     }
 }
 
-pub(crate) const WORKING_DIRECTORY: Fd = Fd::from_raw(abi::AT_FDCWD);
+pub(crate) const AT_FDCWD: Fd = Fd::from_raw(abi::AT_FDCWD);
 
 impl Fd {
     /// Asks what this descriptor refers to: `fstat`.
@@ -96,11 +102,15 @@ pub(crate) fn timestamp(seconds: i64, nanoseconds: u32) -> Duration {
 
 impl Metadata {
     /// Asks about what `path` leads to, without opening it: `fstatat`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/stat.2.html>
     pub fn of(path: &CStr) -> Result<Self> {
-        os::file::metadata_at(WORKING_DIRECTORY, path)
+        os::file::metadata_at(AT_FDCWD, path)
     }
 
     /// Whether anybody may execute it.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/access.2.html>
     pub fn is_executable(&self) -> bool {
         self.mode & 0o111 != 0
     }
@@ -111,12 +121,12 @@ impl Metadata {
     }
 
     /// What sort of file it is.
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> FileType {
         match self.mode & abi::S_IFMT {
-            abi::S_IFREG => Kind::Regular,
-            abi::S_IFDIR => Kind::Directory,
-            abi::S_IFIFO | abi::S_IFSOCK => Kind::Channel,
-            _ => Kind::Other,
+            abi::S_IFREG => FileType::Regular,
+            abi::S_IFDIR => FileType::Directory,
+            abi::S_IFIFO | abi::S_IFSOCK => FileType::PipeOrSocket,
+            _ => FileType::Other,
         }
     }
 }
@@ -124,7 +134,8 @@ impl Metadata {
 /// Reads a whole file. Its stated size is not trusted: files under `/proc` state zero.
 pub fn read(path: &CStr) -> Result<Vec<u8>> {
     let file = File::open(path)?;
-    let (mut contents, mut piece) = (Vec::new(), [0; 16 * 1024]);
+    let mut contents = Vec::new();
+    let mut piece = [0; 16 * 1024];
     loop {
         match file.read_waiting(&mut piece)? {
             0 => return Ok(contents),

@@ -6,7 +6,7 @@
 use alloc::ffi::CString;
 use core::time::Duration;
 
-use crate::limits::Limit;
+use crate::limits::getrlimit;
 use crate::os::inspect as os;
 use crate::process::Pid;
 use crate::{Fd, Result};
@@ -69,7 +69,7 @@ pub const THREADS_COUNT_AS_PROCESSES: bool = cfg!(target_os = "linux");
 
 /// Of the limits on processes, the user's and the machine's, the one that has least room left.
 pub fn process_capacity() -> Result<Capacity> {
-    let limit = Limit::on(os::RLIMIT_NPROC)?.soft;
+    let limit = getrlimit(os::RLIMIT_NPROC)?.rlim_cur;
     // SAFETY: no memory is passed.
     let user = unsafe { syscall!(getuid) }? as u32;
     let mut tightest = Capacity { limit, used: os::processes_of_user(user)? };

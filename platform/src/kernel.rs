@@ -1,10 +1,31 @@
-//! The one door to the kernel.
+//! The one function through which every syscall is made.
 //!
 //! A syscall is a number and up to six machine words. The answer comes back in a register, an
 //! error included, so there is no global to consult and control flow uses `Result` alone.
 
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+
+use crate::Result;
 use crate::os::{self, Sysno};
-use crate::{Fd, Result, trace};
+
+/// Makes a call in place of `os::trap`, and prints it.
+pub(crate) type Tracer = unsafe fn(Sysno, [usize; 6]) -> Result<[usize; 2]>;
+
+/// A [`Tracer`], or null while tracing is off.
+static TRACER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+
+/// Whether a read or write that a signal interrupts is tried again. `interrupt` clears it.
+pub(crate) static RETRIES_INTERRUPTED: AtomicBool = AtomicBool::new(true);
+
+pub(crate) fn set_tracer(tracer: Option<Tracer>) {
+    TRACER.store(tracer.map_or(core::ptr::null_mut(), |tracer| tracer as *mut ()), Relaxed);
+}
+
+#[inline]
+pub(crate) fn tracer() -> Option<Tracer> {
+    // SAFETY: `set_tracer` stored null or a `Tracer`, and null is how `None` is represented.
+    unsafe { core::mem::transmute(TRACER.load(Relaxed)) }
+}
 
 /// Makes the named syscall. Registers without an argument are zero, because some calls read more
 /// of them than their C prototypes admit.
@@ -19,12 +40,19 @@ macro_rules! syscall {
 }
 
 /// Fails the build unless a hand-written struct has the size and offsets of the system's own.
+/// `ours: theirs` is for a field that their bindings name otherwise, as they do a union.
 #[cfg(any(target_os = "linux", test))]
 macro_rules! assert_layout {
-    ($ours:ty = $theirs:ty { $($field:ident: $their_field:ident),* $(,)? }) => {
+    (@offset $ours:ty, $theirs:ty, $field:ident) => {
+        assert_layout!(@offset $ours, $theirs, $field, $field)
+    };
+    (@offset $ours:ty, $theirs:ty, $field:ident, $their_field:ident) => {
+        assert!(core::mem::offset_of!($ours, $field) == core::mem::offset_of!($theirs, $their_field))
+    };
+    ($ours:ty = $theirs:ty { $($field:ident $(: $their_field:ident)?),* $(,)? }) => {
         const _: () = {
             assert!(size_of::<$ours>() == size_of::<$theirs>());
-            $(assert!(core::mem::offset_of!($ours, $field) == core::mem::offset_of!($theirs, $their_field));)*
+            $(assert_layout!(@offset $ours, $theirs, $field $(, $their_field)?);)*
         };
     };
 }
@@ -39,7 +67,10 @@ macro_rules! assert_layout {
 pub(crate) unsafe fn call(number: Sysno, arguments: [usize; 6]) -> Result<[usize; 2]> {
     // SAFETY: the caller's promise is the one that both ask for.
     let results = unsafe {
-        if trace::is_on() { trace::call(number, arguments) } else { os::trap(number, arguments) }
+        match tracer() {
+            None => os::trap(number, arguments),
+            Some(trace) => trace(number, arguments),
+        }
     };
     results.inspect_err(|error| error.record())
 }
@@ -67,13 +98,6 @@ macro_rules! integer_arguments {
     )*};
 }
 integer_arguments!(i32, u32, u64, usize);
-
-impl Argument for Fd {
-    #[inline]
-    fn word(self) -> usize {
-        self.raw() as usize
-    }
-}
 
 impl<T: ?Sized> Argument for &T {
     fn word(self) -> usize {

@@ -1,7 +1,8 @@
 //! The kernel, without libc: every syscall and every `unsafe` block of rawloop.
 //!
-//! This crate knows nothing of servers. A call that both systems have is wrapped once, in the
-//! module named after its subject, and reaches the kernel through `kernel::call`.
+//! This crate is mechanism only. It knows nothing of servers, tunes nothing, and names things as
+//! the manual pages do. A call that both systems have is wrapped once, in the module named after
+//! its subject, and reaches the kernel through `kernel::call`.
 //!
 //! # What a system supplies
 //!
@@ -11,8 +12,14 @@
 //! |---|---|
 //! | `Sysno`, `trap` | the call numbers, and the instruction that enters the kernel |
 //! | `abi` | constants, under their C names |
-//! | a module per subject | what differs in that subject, under the same names on both |
+//! | a module per subject | that system's half of the subject, under the same names on both |
 //! | `epoll` and `uring`, or `kqueue` | the mechanisms that only this system has |
+//!
+//! # What safe code cannot do
+//!
+//! It cannot read or write a descriptor that it does not own. An [`Fd`] is only a number, good for
+//! watching; I/O takes an [`OwnedFd`]. Forking takes a [`Forks`](children::Forks), and starting a
+//! thread a [`Threads`](runtime::Threads), which safe code gets only from our own entry point.
 
 #![cfg_attr(not(test), no_std)]
 
@@ -37,31 +44,49 @@ pub use os::kqueue;
 pub use os::{elf, epoll, uring};
 
 mod address;
+#[doc(hidden)]
 pub mod callback;
 pub mod children;
 pub mod command;
 pub mod datagram;
+pub mod dir;
 mod errno;
 mod fd;
 pub mod file;
-pub mod folder;
 pub mod host;
 pub mod inspect;
+pub mod interrupt;
+mod io;
 pub mod limits;
 pub mod memory;
 pub mod poll;
 pub mod process;
 pub mod random;
-pub mod relay;
 pub mod runtime;
 pub mod select;
 pub mod signal;
 pub mod signal_pipe;
 pub mod socket;
-pub mod stop;
+pub mod splice;
 pub mod sync;
 pub mod time;
+mod timeout;
 pub mod trace;
+mod wait;
 
 pub use errno::{Errno, Result};
-pub use fd::{Fd, Mode, OwnedFd, PIPE_BUF, pipe};
+pub use fd::{Fd, Keep, Mode, OwnedFd, stderr, stdin, stdout};
+pub use io::{PIPE_BUF, pipe};
+pub use wait::retry_as_empty;
+
+/// The kernels that this runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    /// Linux.
+    Linux,
+    /// macOS, whose kernel is XNU.
+    MacOs,
+}
+
+/// The kernel that this program was built for.
+pub const SYSTEM: System = if cfg!(target_os = "linux") { System::Linux } else { System::MacOs };

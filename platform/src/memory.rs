@@ -32,7 +32,7 @@ impl Mapping {
 
     /// Zeroed memory, which a fork copies.
     pub(crate) fn private(length: usize) -> Result<Self> {
-        Self::new(length, abi::MAP_PRIVATE | abi::MAP_ANONYMOUS, NO_FILE, 0)
+        Self::new(length, abi::MAP_PRIVATE | abi::MAP_ANONYMOUS, Fd::NONE, 0)
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -44,8 +44,6 @@ impl Mapping {
         core::mem::ManuallyDrop::new(self).start
     }
 }
-
-const NO_FILE: Fd = Fd::from_raw(-1);
 
 impl Drop for Mapping {
     fn drop(&mut self) {
@@ -59,6 +57,8 @@ pub struct Pages(Mapping);
 
 impl Pages {
     /// Reserves `length` bytes.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/mmap.2.html>
     pub fn new(length: usize) -> Result<Self> {
         Mapping::private(length).map(Self)
     }
@@ -87,7 +87,7 @@ impl DerefMut for Pages {
 pub fn shared_counters(count: usize) -> Result<&'static [AtomicU64]> {
     let flags = abi::MAP_SHARED | abi::MAP_ANONYMOUS;
     let length = count.saturating_mul(size_of::<AtomicU64>());
-    let start = Mapping::new(length, flags, NO_FILE, 0)?.leak();
+    let start = Mapping::new(length, flags, Fd::NONE, 0)?.leak();
     // SAFETY: the mapping is aligned, zeroed, never unmapped, and only ever used atomically.
     Ok(unsafe { core::slice::from_raw_parts(start.as_ptr().cast(), count) })
 }
@@ -133,4 +133,26 @@ pub fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut copy = Vec::new();
     try_extend(&mut copy, bytes)?;
     Ok(copy)
+}
+
+/// The entry for `fd` in a table indexed by descriptor, which grows to reach it with entries made
+/// by `vacant`. It fails with `ENOMEM` if it cannot, and with `EBADF` for a number that is far
+/// beyond the table and not open.
+pub fn slot_for<T>(table: &mut Vec<T>, fd: Fd, vacant: impl FnMut() -> T) -> Result<&mut T> {
+    const MAX_UNCHECKED_GROWTH: usize = 1024;
+    let needed = usize::try_from(fd.raw()).or(Err(Errno::EBADF))? + 1;
+    if table.len() < needed {
+        // The kernel hands out the lowest free number, so a far jump is likely to be a mistake, and
+        // one that could ask for gigabytes.
+        if needed - table.len() > MAX_UNCHECKED_GROWTH {
+            // SAFETY: no memory is passed.
+            unsafe { syscall!(fcntl, fd, abi::F_GETFL) }?;
+        }
+        // Spare room is never touched, so it takes no memory. The copies that are outgrown do.
+        if table.capacity() < needed && try_reserve(table, 7 * needed).is_err() {
+            try_reserve(table, needed - table.len())?;
+        }
+        table.resize_with(needed, vacant);
+    }
+    Ok(&mut table[fd.index()])
 }

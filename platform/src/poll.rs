@@ -1,7 +1,7 @@
 //! `poll`, and its `pollfd` array.
 //!
-//! It mends two faults of `select`: descriptor numbers have no ceiling, and the answer has a field
-//! of its own, so the question survives the call. The kernel still visits every entry every time.
+//! It mends two faults of `select`: descriptor numbers have no ceiling, and the result has a field
+//! of its own, so the request survives the call. The kernel still visits every entry every time.
 
 use core::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::os::{self, abi};
 use crate::{Fd, Result};
 
 /// The most entries one call takes.
-pub const MOST_ENTRIES: usize = os::wait::MOST_POLL_ENTRIES;
+pub const MAX_ENTRIES: usize = os::wait::MAX_POLL_ENTRIES;
 
 bitflags::bitflags! {
     /// The directions in which a descriptor is waited for, or is ready.
@@ -42,11 +42,11 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct PollFd {
-    /// Whom the question is about.
+    /// The descriptor. The kernel skips an entry where it is negative.
     pub fd: Fd,
-    /// The question.
+    /// The events to wait for.
     pub events: PollFlags,
-    /// The answer, which each call overwrites.
+    /// The events that have happened, which each call overwrites.
     pub revents: PollFlags,
 }
 
@@ -63,14 +63,8 @@ impl PollFd {
 /// Sleeps until an entry is ready, and gives the number of entries that are.
 ///
 /// `None` waits for ever. Linux keeps a timeout to the nanosecond; macOS rounds up to milliseconds.
+///
+/// <https://man7.org/linux/man-pages/man2/poll.2.html>
 pub fn poll(entries: &mut [PollFd], timeout: Option<Duration>) -> Result<usize> {
     os::wait::poll(entries, timeout)
-}
-
-impl Fd {
-    /// Sleeps until this one descriptor is ready or has failed. False if the time ran out first,
-    /// or the wait was cut short.
-    pub fn wait_for(self, interest: Interest, timeout: Option<Duration>) -> Result<bool> {
-        Ok(crate::time::ready_or_retry(poll(&mut [PollFd::new(self, interest)], timeout))? > 0)
-    }
 }

@@ -6,7 +6,7 @@ use core::time::Duration;
 use crate::Result;
 use crate::os::{self, abi};
 use crate::signal::Signal;
-use crate::time::Timeval;
+use crate::timeout::Timeval;
 
 /// A process id. Once its process has been reaped, the kernel may give it to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,16 +25,25 @@ impl ExitCode {
     pub const USAGE: Self = Self(2);
 }
 
+/// Which of the two processes a fork has returned in.
+#[derive(Clone, Copy, Debug)]
+pub enum ForkResult {
+    /// The original, with the id of the copy.
+    Parent(Pid),
+    /// The copy. It should leave by [`exit`].
+    Child,
+}
+
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum WaitStatus {
     /// It called `_exit`.
     Exited(ExitCode),
     /// A signal ended it.
     Killed(Signal),
 }
 
-impl Ending {
+impl WaitStatus {
     /// A wait status has the signal in its low seven bits, or else the exit code in the next byte.
     pub(crate) fn from_status(status: u32) -> Self {
         match status & 0x7f {
@@ -44,7 +53,7 @@ impl Ending {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for WaitStatus {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(ExitCode(code)) => write!(out, "exited with status {code}"),
@@ -53,26 +62,32 @@ impl fmt::Display for Ending {
     }
 }
 
-impl Pid {
-    /// The calling process.
-    pub fn own() -> Self {
-        // SAFETY: no memory is passed.
-        Self(unsafe { syscall!(getpid) }.unwrap_or_default() as i32)
-    }
+/// The calling process.
+///
+/// <https://man7.org/linux/man-pages/man2/getpid.2.html>
+pub fn getpid() -> Pid {
+    // SAFETY: no memory is passed.
+    Pid(unsafe { syscall!(getpid) }.unwrap_or_default() as i32)
+}
 
+impl Pid {
     /// Names a process started elsewhere, such as by `id()` of a `std` child. Zero and numbers that
     /// would be negative are refused, since `kill` takes those to mean whole groups.
     pub fn from_raw(number: u32) -> Option<Self> {
         i32::try_from(number).ok().filter(|&number| number > 0).map(Self)
     }
 
-    /// Sends the process a signal: `kill`.
-    pub fn signal(self, signal: Signal) -> Result<()> {
+    /// Sends the process a signal.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/kill.2.html>
+    pub fn kill(self, signal: Signal) -> Result<()> {
         kill(self.0, signal)
     }
 
     /// Sends a signal to the whole process group that this process leads.
-    pub fn signal_group(self, signal: Signal) -> Result<()> {
+    ///
+    /// <https://man7.org/linux/man-pages/man3/killpg.3.html>
+    pub fn killpg(self, signal: Signal) -> Result<()> {
         kill(-self.0, signal)
     }
 }
@@ -91,6 +106,8 @@ impl fmt::Display for Pid {
 
 /// `_exit`: ends every thread at once. No destructor runs and no buffer is flushed, so a child
 /// cannot repeat output that its parent had buffered before the fork.
+///
+/// <https://man7.org/linux/man-pages/man2/_exit.2.html>
 pub fn exit(code: ExitCode) -> ! {
     loop {
         os::process::exit(code.0.into());
@@ -98,8 +115,10 @@ pub fn exit(code: ExitCode) -> ! {
 }
 
 /// Lets another thread that is ready have this CPU.
-pub fn yield_cpu() {
-    os::process::yield_cpu();
+///
+/// <https://man7.org/linux/man-pages/man2/sched_yield.2.html>
+pub fn sched_yield() {
+    os::process::sched_yield();
 }
 
 /// What processes have used.
@@ -115,32 +134,37 @@ pub struct Usage {
 /// `struct rusage`.
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct RawUsage {
-    pub(crate) user: Timeval,
-    pub(crate) system: Timeval,
+pub(crate) struct Rusage {
+    pub(crate) ru_utime: Timeval,
+    pub(crate) ru_stime: Timeval,
+    /// From `ru_maxrss` to `ru_nsignals`.
     unused: [u64; 12],
-    pub(crate) voluntary_switches: u64,
-    forced_switches: u64,
+    pub(crate) ru_nvcsw: u64,
+    pub(crate) ru_nivcsw: u64,
 }
 
 impl Usage {
     /// This process's, over all its threads.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getrusage.2.html>
     pub fn own() -> Result<Self> {
         Self::of(abi::RUSAGE_SELF as i32)
     }
 
     /// The sum over the children that have been reaped, and those that they reaped.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getrusage.2.html>
     pub fn of_reaped_children() -> Result<Self> {
         Self::of(abi::RUSAGE_CHILDREN)
     }
 
     fn of(whom: i32) -> Result<Self> {
-        let mut raw = RawUsage::default();
+        let mut raw = Rusage::default();
         // SAFETY: the kernel writes one `struct rusage`.
         unsafe { syscall!(getrusage, whom, &mut raw) }?;
         Ok(Self {
-            cpu: raw.user.duration() + raw.system.duration(),
-            sleeps: os::process::sleeps(raw.voluntary_switches, raw.forced_switches),
+            cpu: raw.ru_utime.duration() + raw.ru_stime.duration(),
+            sleeps: os::process::sleeps(raw.ru_nvcsw, raw.ru_nivcsw),
         })
     }
 }

@@ -3,6 +3,8 @@
 use crate::Result;
 
 /// Asks the kernel's generator. Up to 256 bytes always come whole, on both systems.
+///
+/// <https://man7.org/linux/man-pages/man2/getrandom.2.html>
 pub fn bytes<const COUNT: usize>() -> Result<[u8; COUNT]> {
     const { assert!(COUNT <= 256) };
     let mut bytes = [0; COUNT];

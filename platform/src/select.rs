@@ -1,12 +1,12 @@
 //! `select`, and its `fd_set` bitmap.
 //!
-//! A set is both question and answer: the kernel clears the bit of every descriptor that is not
+//! A set is both argument and result: the kernel clears the bit of every descriptor that is not
 //! ready. It is the one call that takes every kind of descriptor on both systems.
 
 use core::time::Duration;
 
 use crate::os::{self, wait::FdWord};
-use crate::poll::Interest;
+
 use crate::{Errno, Fd, Result};
 
 /// The number of bits in a set. It limits the descriptor's *number*, not how many are watched.
@@ -31,7 +31,8 @@ impl FdSet {
     /// `FD_SET` or `FD_CLR`. Where C would write past the struct, this fails with `ERANGE`.
     pub fn set(&mut self, fd: Fd, present: bool) -> Result<()> {
         let word = self.words.get_mut(fd.index() / WORD_BITS);
-        let (word, bit) = (word.ok_or(Errno::ERANGE)?, 1 << (fd.index() % WORD_BITS));
+        let word = word.ok_or(Errno::ERANGE)?;
+        let bit = 1 << (fd.index() % WORD_BITS);
         *word = if present { *word | bit } else { *word & !bit };
         Ok(())
     }
@@ -69,6 +70,8 @@ fn fd_at(word: usize, bit: u32) -> Fd {
 /// number of bits left. `None` waits for ever.
 ///
 /// The kernel is told `nfds`, the highest descriptor plus one, and looks at every bit below it.
+///
+/// <https://man7.org/linux/man-pages/man2/select.2.html>
 pub fn select(read: &mut FdSet, write: &mut FdSet, timeout: Option<Duration>) -> Result<usize> {
     let maxfd = read.highest().max(write.highest());
     let nfds = maxfd.map_or(0, |maxfd| maxfd.index() + 1);
@@ -93,17 +96,6 @@ pub fn is_readable(fd: Fd) -> bool {
     unsafe {
         os::wait::select(fd.index() + 1, &mut read, &mut write, Some(Duration::ZERO)) == Ok(1)
     }
-}
-
-/// Waits for one descriptor that may be a terminal, which `poll` on macOS can refuse.
-pub(crate) fn wait_for(fd: Fd, interest: Interest) -> Result<()> {
-    if fd.index() >= FD_SETSIZE {
-        return fd.wait_for(interest, None).map(drop);
-    }
-    let (mut read, mut write) = (FdSet::default(), FdSet::default());
-    read.set(fd, interest.contains(Interest::READ))?;
-    write.set(fd, interest.contains(Interest::WRITE))?;
-    crate::time::ready_or_retry(select(&mut read, &mut write, None)).map(drop)
 }
 
 #[cfg(test)]
@@ -139,9 +131,11 @@ mod tests {
     #[test]
     fn a_set_behaves_like_an_ordered_set() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut set, mut model) = (FdSet::default(), BTreeSet::new());
+        let mut set = FdSet::default();
+        let mut model = BTreeSet::new();
         for _ in 0..2000 {
-            let (fd, present) = (Fd::from_raw(random.i32(0..1024)), random.bool());
+            let fd = Fd::from_raw(random.i32(0..1024));
+            let present = random.bool();
             set.set(fd, present).unwrap();
             let _ = if present { model.insert(fd) } else { model.remove(&fd) };
             assert_eq!(set.contains(fd), present);

@@ -80,40 +80,50 @@ impl Signal {
         (1..32).map(Self)
     }
 
-    /// `sigaction`.
+    /// Sets what the signal does.
     ///
     /// # Safety
     ///
     /// A handler must be async-signal-safe, as the top of this file describes.
-    pub(crate) unsafe fn set_action(self, action: Action) -> Result<()> {
+    pub(crate) unsafe fn sigaction(self, action: Action) -> Result<()> {
         // SAFETY: the caller vouches for the handler.
-        unsafe { os::signal::set_action(self, action) }.map(drop)
+        unsafe { os::signal::sigaction(self, action) }.map(drop)
     }
 
     /// Whether the kernel discards this signal, as `nohup` arranges for SIGHUP.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
     pub fn is_ignored(self) -> Result<bool> {
         Ok(os::signal::current_handler(self)? == Action::Ignore.handler_and_flags().0)
     }
 
     /// Has the kernel discard this signal.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
     pub fn ignore(self) -> Result<()> {
         // SAFETY: there is no handler.
-        unsafe { self.set_action(Action::Ignore) }
+        unsafe { self.sigaction(Action::Ignore) }
     }
 
     /// Gives this signal its default effect again.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
     pub fn reset(self) -> Result<()> {
         // SAFETY: there is no handler.
-        unsafe { self.set_action(Action::Default) }
+        unsafe { self.sigaction(Action::Default) }
     }
 }
 
 /// Keeps every signal away from the calling thread.
-pub(crate) fn block_all() -> Result<()> {
+///
+/// <https://man7.org/linux/man-pages/man2/sigprocmask.2.html>
+pub fn block_all() -> Result<()> {
     os::signal::set_mask(!0)
 }
 
 /// Lets every signal reach the calling thread. A mask is inherited across fork and exec.
-pub(crate) fn unblock_all() -> Result<()> {
+///
+/// <https://man7.org/linux/man-pages/man2/sigprocmask.2.html>
+pub fn unblock_all() -> Result<()> {
     os::signal::set_mask(0)
 }

@@ -1,227 +1,260 @@
-//! TCP sockets.
-//!
-//! Every socket has Nagle's algorithm off. We write whole replies, so there is nothing for it to
-//! gather, and against a peer that delays its ACKs it would hold a reply's tail back for 40 ms.
+//! TCP sockets. No option is set unless it is asked for.
 
 use core::net::{IpAddr, SocketAddr};
 use core::ops::Deref;
 
-use crate::address::RawAddress;
-use crate::fd::LARGEST_TRANSFER;
+use crate::address::Sockaddr;
 use crate::file::File;
-use crate::os::{self, abi};
-use crate::poll::Interest;
+use crate::io::MAX_TRANSFER_BYTES;
+use crate::kernel::{self, Argument};
+use crate::os::{self, Sysno, abi};
 use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
-/// A socket that clients connect to. The kernel completes their handshakes and queues them.
+/// A socket that is neither listening nor connected yet, so that its options can be set.
 #[derive(Debug)]
-pub struct Listener {
+pub struct TcpSocket {
     socket: OwnedFd,
     mode: Mode,
 }
+
+/// A socket that clients connect to. The kernel completes their handshakes and queues them.
+#[derive(Debug)]
+pub struct Listener(TcpSocket);
 
 /// One end of a connection.
 #[derive(Debug)]
 pub struct Stream(pub(crate) OwnedFd);
 
-/// The kernel trims this to its own limit: 4096 on Linux, 128 on macOS.
-const BACKLOG: i32 = i16::MAX as i32;
-
-/// How many connections a listener can queue, unless the system has been tuned.
-pub const USUAL_BACKLOG: usize = if cfg!(target_os = "linux") { 4096 } else { 128 };
-
-/// Whether all of 127.0.0.0/8 is this machine. macOS answers to 127.0.0.1 alone.
-pub const HAS_LOOPBACK_NETWORK: bool = cfg!(target_os = "linux");
-
-/// Whether a connection over loopback may take a port that has been in TIME_WAIT for a second.
-/// macOS keeps it for thirty, and has only 16,000.
-pub const REUSES_PORTS_SOON: bool = cfg!(target_os = "linux");
-
-impl Listener {
-    /// Listens at `address`. Port 0 picks a free port, and `::` takes IPv4 clients too.
-    pub fn bind(address: SocketAddr, mode: Mode) -> Result<Self> {
-        let listener = Self::unbound(address, mode)?;
-        bind(listener.fd(), address)?;
-        listener.listen()
-    }
-
-    /// Makes `count` listeners on one port, with `SO_REUSEPORT`. Linux spreads connections over
-    /// them by a hash of the client's address; macOS gives them all to one.
-    pub fn bind_group(address: SocketAddr, count: usize) -> Result<alloc::vec::Vec<Self>> {
-        let share = |fd| set_option(fd, abi::SOL_SOCKET, abi::SO_REUSEPORT, 1);
-        // The first binds before it agrees to share, so it cannot join another server's group.
-        let first = Self::unbound(address, Mode::NonBlocking)?;
-        bind(first.fd(), address)?;
-        share(first.fd())?;
-        let first = first.listen()?;
-        let address = first.local_address()?;
-        let others = (1..count).map(|_| {
-            let next = Self::unbound(address, Mode::NonBlocking)?;
-            share(next.fd())?;
-            bind(next.fd(), address)?;
-            next.listen()
-        });
-        core::iter::once(Ok(first)).chain(others).collect()
-    }
-
-    fn unbound(address: SocketAddr, mode: Mode) -> Result<Self> {
-        // Accepted sockets inherit TCP_NODELAY from here. Setting it on each would cost a call,
-        // and on macOS would fail for a client that has already reset.
-        let socket = tcp_socket(address, mode)?;
-        // Without this, connections of a previous run that are in TIME_WAIT hold the port.
-        set_option(socket.fd(), abi::SOL_SOCKET, abi::SO_REUSEADDR, 1)?;
-        if address.ip().is_loopback() {
-            os::socket::forgo_pacing(socket.fd());
-        } else if address.is_ipv6() {
-            set_option(socket.fd(), abi::IPPROTO_IPV6, abi::IPV6_V6ONLY, 0)?;
-        }
+impl TcpSocket {
+    /// Makes a socket of the family that `address` belongs to.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/socket.2.html>
+    pub fn for_address(address: SocketAddr, mode: Mode) -> Result<Self> {
+        let socket = os::socket::socket(Sockaddr::family(address), abi::SOCK_STREAM, mode)?;
         Ok(Self { socket, mode })
     }
 
-    fn listen(self) -> Result<Self> {
-        // SAFETY: no memory is passed.
-        unsafe { syscall!(listen, self.fd(), BACKLOG) }.map(|_| self)
+    /// `TCP_NODELAY`: turns Nagle's algorithm off. Accepted sockets inherit it from their listener.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/tcp.7.html>
+    pub fn set_nodelay(&self) -> Result<()> {
+        setsockopt(&self.socket, abi::IPPROTO_TCP, abi::TCP_NODELAY, 1)
     }
 
+    /// `SO_REUSEADDR`: connections that are in TIME_WAIT do not keep us from binding their port.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/socket.7.html>
+    pub fn set_reuseaddr(&self) -> Result<()> {
+        setsockopt(&self.socket, abi::SOL_SOCKET, abi::SO_REUSEADDR, 1)
+    }
+
+    /// `SO_REUSEPORT`: several listeners may have one port. Linux spreads connections over them by
+    /// a hash of the client's address; macOS gives them all to one.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/socket.7.html>
+    pub fn set_reuseport(&self) -> Result<()> {
+        setsockopt(&self.socket, abi::SOL_SOCKET, abi::SO_REUSEPORT, 1)
+    }
+
+    /// `IPV6_V6ONLY`: whether a listener on `::` refuses IPv4 clients.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/ipv6.7.html>
+    pub fn set_only_v6(&self, is_only: bool) -> Result<()> {
+        setsockopt(&self.socket, abi::IPPROTO_IPV6, abi::IPV6_V6ONLY, i32::from(is_only))
+    }
+
+    /// `TCP_CONGESTION` with `reno`, which any user may ask for. It fails on macOS.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/tcp.7.html>
+    pub fn set_congestion_reno(&self) -> Result<()> {
+        os::socket::set_congestion_reno(&self.socket)
+    }
+
+    /// Gives the socket its own address. Port 0 picks a free port.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/bind.2.html>
+    pub fn bind(&self, address: SocketAddr) -> Result<()> {
+        let (address, length) = Sockaddr::encode(address);
+        // SAFETY: the kernel reads `length` bytes of `address`.
+        unsafe { syscall!(bind, self.socket.fd(), &address, length) }.map(drop)
+    }
+
+    /// Chooses the address to connect from, and on Linux leaves the port for `connect` to choose.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/ip.7.html>
+    pub fn bind_address_only(&self, address: IpAddr) -> Result<()> {
+        os::socket::set_bind_address_no_port(&self.socket)?;
+        self.bind(SocketAddr::new(address, 0))
+    }
+
+    /// Starts to queue up to `backlog` connections. The kernel trims that to its own limit, which
+    /// unless tuned is 4096 on Linux and 128 on macOS.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/listen.2.html>
+    pub fn listen(self, backlog: u16) -> Result<Listener> {
+        // SAFETY: no memory is passed.
+        unsafe { syscall!(listen, self.socket.fd(), u32::from(backlog)) }?;
+        Ok(Listener(self))
+    }
+
+    /// Sends the SYN. A blocking socket also waits for the handshake, unless a signal interrupts.
+    /// Otherwise, once the stream is writable, [`take_error`](Stream::take_error) says how it went.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/connect.2.html>
+    pub fn connect(self, address: SocketAddr) -> Result<Stream> {
+        match connect(&self.socket, address) {
+            Ok(()) | Err(Errno::EINPROGRESS | Errno::EINTR) => Ok(Stream(self.socket)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Listener {
     /// Takes the oldest connection from the queue. It has the listener's [`Mode`].
+    ///
+    /// <https://man7.org/linux/man-pages/man2/accept.2.html>
     pub fn accept(&self) -> Result<Stream> {
-        os::socket::accept(self.fd(), self.mode).map(Stream)
+        os::socket::accept(self.fd(), self.0.mode).map(Stream)
     }
 
     /// Where this listens, with the port that the kernel picked.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
     pub fn local_address(&self) -> Result<SocketAddr> {
-        RawAddress::local(self.fd())
+        get_address(Sysno::getsockname, self.fd())
     }
 }
 
 impl Stream {
-    /// Connects, and waits for the handshake. The stream is blocking.
-    pub fn connect(to: SocketAddr) -> Result<Self> {
-        let stream = Self(tcp_socket(to, Mode::Blocking)?);
-        match connect(stream.fd(), to) {
-            // The handshake goes on without us, and a second `connect` would only say so.
-            Err(Errno::EINTR) => {
-                stream.wait_for(Interest::WRITE, None)?;
-                stream.take_error()?;
-            }
-            other => other?,
-        }
-        Ok(stream)
-    }
-
-    /// Sends the SYN, from the address `from` if there is one. The stream is non-blocking; once it
-    /// is writable, [`take_error`](Self::take_error) says how the handshake went.
-    pub fn start_connect(to: SocketAddr, from: Option<IpAddr>) -> Result<Self> {
-        let stream = Self(tcp_socket(to, Mode::NonBlocking)?);
-        if let Some(from) = from {
-            os::socket::pick_port_at_connect(stream.fd())?;
-            bind(stream.fd(), SocketAddr::new(from, 0))?;
-        }
-        match connect(stream.fd(), to) {
-            Ok(()) | Err(Errno::EINPROGRESS) => Ok(stream),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Two blocking streams joined to each other. Each reads end of input once the other is closed
     /// in every process, however that process ended.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/socketpair.2.html>
     pub fn pair() -> Result<(Self, Self)> {
-        os::socket::pair().map(|(one, other)| (Self(one), Self(other)))
+        os::socket::socketpair().map(|(one, other)| (Self(one), Self(other)))
     }
 
-    /// Fails with the socket's pending error, and clears it.
+    /// Fails with the socket's pending error, and clears it: `SO_ERROR`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getsockopt.2.html>
     pub fn take_error(&self) -> Result<()> {
-        let (mut error, mut length) = (0u32, size_of::<u32>() as u32);
-        let (fd, level, name) = (self.fd(), abi::SOL_SOCKET, abi::SO_ERROR);
+        let mut error = 0u32;
+        let mut length = size_of::<u32>() as u32;
         // SAFETY: the kernel writes at most `length` bytes of `error`, and `length` itself.
-        unsafe { syscall!(getsockopt, fd, level, name, &mut error, &mut length) }?;
+        unsafe {
+            syscall!(getsockopt, self.fd(), abi::SOL_SOCKET, abi::SO_ERROR, &mut error, &mut length)
+        }?;
         if error == 0 { Ok(()) } else { Err(Errno(error)) }
     }
 
     /// Takes what has arrived. Zero means that the peer will send no more; it may still be reading.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/recv.2.html>
     #[inline]
-    pub fn receive(&self, buffer: &mut [u8]) -> Result<usize> {
-        let length = buffer.len().min(LARGEST_TRANSFER);
+    pub fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
+        let length = buffer.len().min(MAX_TRANSFER_BYTES);
         // SAFETY: the kernel writes at most `length` bytes of `buffer`.
         unsafe { syscall!(recvfrom, self.fd(), buffer, length) }
     }
 
     /// Copies as much of `bytes` as fits into the kernel's send buffer, and says how much that was.
     /// If the peer is gone this fails, where `write` would also raise SIGPIPE.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/send.2.html>
     #[inline]
     pub fn send(&self, bytes: &[u8]) -> Result<usize> {
-        self.send_with(bytes, abi::MSG_NOSIGNAL)
+        self.send_with_flags(bytes, abi::MSG_NOSIGNAL)
     }
 
-    /// Like [`send`](Self::send), but Linux keeps the bytes to share a packet with the next ones.
-    pub fn send_prefix(&self, bytes: &[u8]) -> Result<usize> {
-        self.send_with(bytes, abi::MSG_NOSIGNAL | os::socket::MORE_FOLLOWS)
+    /// Like [`send`](Self::send), with `MSG_MORE`: Linux holds the bytes back, to share a packet
+    /// with the next ones.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/send.2.html>
+    pub fn send_more(&self, bytes: &[u8]) -> Result<usize> {
+        self.send_with_flags(bytes, abi::MSG_NOSIGNAL | os::socket::MSG_MORE)
     }
 
     #[inline]
-    fn send_with(&self, bytes: &[u8], flags: u32) -> Result<usize> {
-        let length = bytes.len().min(LARGEST_TRANSFER);
+    fn send_with_flags(&self, bytes: &[u8], flags: u32) -> Result<usize> {
+        let length = bytes.len().min(MAX_TRANSFER_BYTES);
         // SAFETY: the kernel reads at most `length` bytes of `bytes`.
         unsafe { syscall!(sendto, self.fd(), bytes, length, flags) }
     }
 
     /// Sends up to `count` bytes of `file` from the page cache, with no copy through this process.
     /// Zero means that the file ends before `offset`. A vanished peer raises SIGPIPE.
-    pub fn send_file(&self, file: &File, offset: u64, count: usize) -> Result<usize> {
-        os::socket::send_file(self.fd(), file.fd(), offset, count)
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sendfile.2.html>
+    pub fn sendfile(&self, file: &File, offset: u64, count: usize) -> Result<usize> {
+        os::socket::sendfile(self.fd(), file.fd(), offset, count)
     }
 
     /// Sends a FIN after whatever is queued. Reading goes on.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/shutdown.2.html>
     pub fn shutdown_write(&self) -> Result<()> {
         // SAFETY: no memory is passed.
         unsafe { syscall!(shutdown, self.fd(), abi::SHUT_WR) }.map(drop)
     }
 
-    /// Makes closing send a reset, which discards unsent bytes and leaves no TIME_WAIT behind.
+    /// Makes closing send a reset, which discards unsent bytes and leaves no TIME_WAIT behind:
+    /// `SO_LINGER` with a time of zero.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/socket.7.html>
     pub fn reset_on_close(&self) -> Result<()> {
-        let (on, seconds) = (1i32, 0i32);
-        set_option(self.fd(), abi::SOL_SOCKET, abi::SO_LINGER, [on, seconds])
+        let l_onoff = 1i32;
+        let l_linger = 0i32;
+        setsockopt(self, abi::SOL_SOCKET, abi::SO_LINGER, [l_onoff, l_linger])
     }
 
     /// Our end's address.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
     pub fn local_address(&self) -> Result<SocketAddr> {
-        RawAddress::local(self.fd())
+        get_address(Sysno::getsockname, self.fd())
     }
 
     /// The other end's address. This fails once the peer has reset.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getpeername.2.html>
     pub fn peer_address(&self) -> Result<SocketAddr> {
-        RawAddress::peer(self.fd())
+        getpeername(self.fd())
     }
 }
 
-fn tcp_socket(address: SocketAddr, mode: Mode) -> Result<OwnedFd> {
-    let socket = os::socket::open(RawAddress::family(address), abi::SOCK_STREAM, mode)?;
-    set_option(socket.fd(), abi::IPPROTO_TCP, abi::TCP_NODELAY, 1)?;
-    Ok(socket)
+/// As [`Stream::peer_address`], for a socket that is known only by its number.
+///
+/// <https://man7.org/linux/man-pages/man2/getpeername.2.html>
+pub fn getpeername(socket: Fd) -> Result<SocketAddr> {
+    get_address(Sysno::getpeername, socket)
 }
 
-pub(crate) fn set_option<T: Copy>(socket: Fd, level: u32, name: u32, value: T) -> Result<()> {
+pub(crate) fn setsockopt<T: Copy>(socket: &OwnedFd, level: u32, name: u32, value: T) -> Result<()> {
     // SAFETY: the kernel reads the size of `T` from `value`.
-    unsafe { syscall!(setsockopt, socket, level, name, &value, size_of::<T>()) }.map(drop)
+    unsafe { syscall!(setsockopt, socket.fd(), level, name, &value, size_of::<T>()) }.map(drop)
 }
 
-fn bind(socket: Fd, address: SocketAddr) -> Result<()> {
-    let (address, length) = RawAddress::encode(address);
+pub(crate) fn connect(socket: &OwnedFd, address: SocketAddr) -> Result<()> {
+    let (address, length) = Sockaddr::encode(address);
     // SAFETY: the kernel reads `length` bytes of `address`.
-    unsafe { syscall!(bind, socket, &address, length) }.map(drop)
+    unsafe { syscall!(connect, socket.fd(), &address, length) }.map(drop)
 }
 
-pub(crate) fn connect(socket: Fd, address: SocketAddr) -> Result<()> {
-    let (address, length) = RawAddress::encode(address);
-    // SAFETY: the kernel reads `length` bytes of `address`.
-    unsafe { syscall!(connect, socket, &address, length) }.map(drop)
+/// `call` is `getsockname` or `getpeername`.
+fn get_address(call: Sysno, socket: Fd) -> Result<SocketAddr> {
+    let mut address = Sockaddr::zeroed();
+    let mut length = size_of::<Sockaddr>() as u32;
+    let arguments = [socket.word(), (&mut address).word(), (&mut length).word()];
+    // SAFETY: both calls write at most `length` bytes of `address`, and `length` itself.
+    unsafe { kernel::call(call, kernel::registers(arguments)) }?;
+    address.decode()
 }
 
 impl Deref for Listener {
     type Target = OwnedFd;
 
     fn deref(&self) -> &OwnedFd {
-        &self.socket
+        &self.0.socket
     }
 }
 
@@ -236,7 +269,7 @@ impl Deref for Stream {
 
 impl From<Listener> for OwnedFd {
     fn from(listener: Listener) -> Self {
-        listener.socket
+        listener.0.socket
     }
 }
 

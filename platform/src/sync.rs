@@ -62,6 +62,8 @@ pub struct Condvar {
 
 impl Condvar {
     /// Unlocks, sleeps, and locks again. It may return for no reason, and does after a signal.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/futex.2.html>
     pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
         self.sleepers.fetch_add(1, Relaxed);
         let seen = self.notifications.load(Relaxed);

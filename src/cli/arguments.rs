@@ -14,7 +14,7 @@ use core::time::Duration;
 
 use getargs::{Arg, Options};
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::log::Escaped;
 
 /// The arguments that are left.
@@ -69,7 +69,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The argument that was just taken has no place here.
-    pub fn unexpected(&self) -> Failure {
+    pub fn unexpected(&self) -> Error {
         let kind =
             if self.current.starts_with('-') { "unknown option" } else { "unexpected argument" };
         self.misuse(format_args!("{kind} '{}'", self.current))
@@ -82,8 +82,8 @@ impl<'a> Arguments<'a> {
     }
 
     /// A usage error that points to the command's help.
-    pub fn misuse(&self, what: impl Display) -> Failure {
-        Failure::usage(format_args!("{what}; see rawloop {} --help", self.command))
+    pub fn misuse(&self, what: impl Display) -> Error {
+        Error::usage(format_args!("{what}; see rawloop {} --help", self.command))
     }
 }
 
@@ -99,9 +99,9 @@ impl<'a> Value<'a> {
         parse: impl FnOnce(&'a str) -> Option<T>,
     ) -> Result<T> {
         let parsed = str::from_utf8(self.bytes).ok().and_then(|text| parse(text.trim()));
-        let (name, text) = (&self.name, Escaped(self.bytes));
-        parsed
-            .ok_or_else(|| Failure::usage(format_args!("{name} must be {expected}, not '{text}'")))
+        let name = &self.name;
+        let text = Escaped(self.bytes);
+        parsed.ok_or_else(|| Error::usage(format_args!("{name} must be {expected}, not '{text}'")))
     }
 
     pub fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Result<T> {
@@ -121,13 +121,14 @@ impl<'a> Value<'a> {
             ("h", 3600.0),
         ];
         self.parse("a time with its unit, such as 50us, 500ms, 30s or 2m", |text| {
-            let (number, unit) =
-                text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+            if text == "0" {
+                return Some(Duration::ZERO);
+            }
+            let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
             let number: f64 = number.trim().parse().ok()?;
-            let unit = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit));
-            let seconds =
-                unit.map(|(_, seconds)| number * seconds).or((text == "0").then_some(0.0))?;
-            Duration::try_from_secs_f64(seconds).ok()
+            let (_, unit_seconds) =
+                UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+            Duration::try_from_secs_f64(number * unit_seconds).ok()
         })
     }
 
@@ -137,10 +138,10 @@ impl<'a> Value<'a> {
     }
 
     /// One of a table's entries, by its name.
-    pub fn choice<T: Copy>(&self, table: &[(&'static str, T)]) -> Result<(&'static str, T)> {
+    pub fn choice<T: Copy>(&self, table: &[(&'static str, T)]) -> Result<T> {
         let names: Vec<_> = table.iter().map(|(name, _)| *name).collect();
         self.parse(format_args!("one of {}", names.join(", ")), |text| {
-            table.iter().copied().find(|(name, _)| name.eq_ignore_ascii_case(text))
+            table.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
         })
     }
 }

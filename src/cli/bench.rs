@@ -7,22 +7,26 @@ use alloc::{format, vec};
 use core::net::SocketAddr;
 use core::time::Duration;
 
-use rawloop_platform::file::{File, Kind};
+use rawloop_platform::file::{File, FileType};
 use rawloop_platform::runtime::Startup;
-use rawloop_platform::{limits, stop};
+use rawloop_platform::{SYSTEM, System, limits};
 
 use super::arguments::{Arguments, Value, Word};
 use super::{Command, lookup, show};
-use crate::failure::{Context, Failure, Result};
-use crate::load::report::{self, Section};
-use crate::load::series::{self, Series};
-use crate::load::subject::Program;
-use crate::load::table::Table;
-use crate::load::trial::{Load, Rig, Target};
-use crate::load::{Shape, json, tour};
-use crate::log::{Escaped, say};
-use crate::model::{MOST_WORKERS, Model};
+use crate::error::{Context, Error, Result};
+use crate::load::Workload;
+use crate::load::harness::series::{self, Series};
+use crate::load::harness::server_process::Program;
+use crate::load::harness::target::{Load, Target};
+use crate::load::harness::trial::Harness;
+use crate::load::report::page::{self, Section};
+use crate::load::report::table::Table;
+use crate::load::report::{json, tour};
+use crate::log::{Escaped, eprintln};
+use crate::reactor::EventLoop;
 use crate::resolve::{self, Resolver};
+use crate::server::{MAX_WORKERS, Model};
+use crate::stop;
 
 pub const COMMAND: Command = Command {
     name: "bench",
@@ -72,12 +76,12 @@ Examples:
   rawloop bench --report tour.html
 ";
 
-const USUAL_CLIENTS: [usize; 2] = [100, 1000];
-const USUAL_LINES: u64 = 100;
-const MOST_CLIENTS: usize = 1_000_000;
-const LONGEST_LINE: usize = 16 << 20;
+const DEFAULT_CLIENTS: [usize; 2] = [100, 1000];
+const DEFAULT_LINES: u64 = 100;
+const MAX_CLIENTS: usize = 1_000_000;
+const MAX_LINE_BYTES: usize = 16 << 20;
 /// With the longest line, a client's bytes still fit in 64 bits.
-const MOST_LINES: u64 = 100_000_000_000;
+const MAX_LINES: u64 = 100_000_000_000;
 
 /// The options, as far as they have been read.
 #[derive(Default)]
@@ -109,8 +113,8 @@ impl<'a> Options<'a> {
             "models" | "model" => self.models = Some(models(&arguments.value()?)?),
             "connect" => self.connect = Some(arguments.value()?.parse("HOST:PORT", host_and_port)?),
             "server" => self.name_server = Some(lookup::server(&arguments.value()?)?),
-            "workers" => self.workers = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
-            "generators" => self.generators = Some(arguments.value()?.number(1..=MOST_WORKERS)?),
+            "workers" => self.workers = Some(arguments.value()?.number(1..=MAX_WORKERS)?),
+            "generators" => self.generators = Some(arguments.value()?.number(1..=MAX_WORKERS)?),
             "rounds" => self.rounds = Some(arguments.value()?.number(1..=1000)?),
             "json" => self.json = true,
             "report" => self.report = Some(arguments.value()?.bytes),
@@ -123,18 +127,19 @@ impl<'a> Options<'a> {
         self.has_load = true;
         match name {
             "clients" => {
-                let count = |item: Value<'_>| item.number(1..=MOST_CLIENTS);
+                let count = |item: Value<'_>| item.number(1..=MAX_CLIENTS);
                 self.clients = Some(list("--clients", &arguments.value()?, count)?)
             }
-            "active" => self.active = Some(arguments.value()?.number(1..=MOST_CLIENTS)?),
-            "lines" => self.lines = Some(arguments.value()?.number(1..=MOST_LINES)?),
+            "active" => self.active = Some(arguments.value()?.number(1..=MAX_CLIENTS)?),
+            "lines" => self.lines = Some(arguments.value()?.number(1..=MAX_LINES)?),
             "duration" => self.time = Some(arguments.value()?.duration()?),
-            "line-len" => self.line_bytes = Some(arguments.value()?.number(1..=LONGEST_LINE)?),
+            "line-len" => self.line_bytes = Some(arguments.value()?.number(1..=MAX_LINE_BYTES)?),
             "pipeline" => self.pipeline = Some(arguments.value()?.number(1..=1_000_000)?),
-            "slow" => self.slow = arguments.value()?.number(0..=MOST_CLIENTS)?,
+            "slow" => self.slow = arguments.value()?.number(0..=MAX_CLIENTS)?,
             "churn" => self.churn = true,
             "rate" => {
-                let rate = |text: &str| text.parse().ok().filter(|it| (0.01..=1e9).contains(it));
+                let rate =
+                    |text: &str| text.parse().ok().filter(|rate| (0.01..=1e9).contains(rate));
                 self.rate =
                     Some(arguments.value()?.parse("lines a second, from 0.01 to 1e9", rate)?)
             }
@@ -145,8 +150,8 @@ impl<'a> Options<'a> {
 
     fn loads(&self) -> Vec<Load> {
         let load = |&clients: &usize| {
-            let usual = Shape::new(clients);
-            let shape = Shape {
+            let usual = Workload::new(clients);
+            let workload = Workload {
                 active: self.active.map_or(clients, |active| active.min(clients)),
                 slow: self.slow,
                 line_bytes: self.line_bytes.unwrap_or(usual.line_bytes),
@@ -155,23 +160,23 @@ impl<'a> Options<'a> {
                 rate: self.rate,
                 ..usual
             };
-            let lines = self.lines.or(self.time.is_none().then_some(USUAL_LINES));
-            Load { shape, lines, time: self.time }
+            let lines = self.lines.or(self.time.is_none().then_some(DEFAULT_LINES));
+            Load { workload, lines, time: self.time }
         };
-        self.clients.as_deref().unwrap_or(&USUAL_CLIENTS).iter().map(load).collect()
+        self.clients.as_deref().unwrap_or(&DEFAULT_CLIENTS).iter().map(load).collect()
     }
 
     /// Refuses options that cannot go together.
     fn check(&self, arguments: &Arguments<'_>) -> Result<()> {
-        let shapes: Vec<_> = self.loads().iter().map(|load| load.shape).collect();
+        let workloads: Vec<_> = self.loads().iter().map(|load| load.workload).collect();
         let is_pipelined = self.pipeline > Some(1);
         let conflicts = [
             (
-                shapes.iter().all(|shape| Some(shape.clients) < self.active),
+                workloads.iter().all(|workload| Some(workload.clients) < self.active),
                 "--active cannot be more than --clients",
             ),
             (
-                shapes.iter().any(|shape| shape.slow >= shape.active),
+                workloads.iter().any(|workload| workload.slow >= workload.active),
                 "--slow must be less than the number of active clients",
             ),
             (self.time == Some(Duration::ZERO), "--duration must be more than 0"),
@@ -198,7 +203,8 @@ impl<'a> Options<'a> {
                 )?;
             return Ok(vec![Target::Remote(address)]);
         }
-        let is_here = |it: &Target| cfg!(target_os = "linux") || *it != Target::Model(Model::Uring);
+        let is_here =
+            |target: &Target| SYSTEM == System::Linux || *target != Target::Model(Model::Uring);
         let all = || distinct(names().into_iter().map(|(_, target)| target).filter(is_here));
         Ok(self.models.clone().unwrap_or_else(all))
     }
@@ -210,7 +216,7 @@ fn names() -> Vec<(&'static str, Target)> {
 }
 
 fn models(value: &Value<'_>) -> Result<Vec<Target>> {
-    list("--models", value, |item| Ok(item.choice(&names())?.1))
+    list("--models", value, |item| item.choice(&names()))
 }
 
 /// Items between commas, each once. A stray comma is forgiven, but there must be an item.
@@ -219,9 +225,13 @@ fn list<T: PartialEq>(
     value: &Value<'_>,
     parse: impl Fn(Value<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let items = value.bytes.split(|&byte| byte == b',').filter(|it| !it.trim_ascii().is_empty());
+    let items =
+        value.bytes.split(|&byte| byte == b',').filter(|item| !item.trim_ascii().is_empty());
     let mut items: Vec<_> = items.collect();
-    items.extend(items.is_empty().then_some(value.bytes));
+    if items.is_empty() {
+        // `parse` then says what it expected.
+        items.push(value.bytes);
+    }
     let items = items.into_iter().map(|item| parse(Value::new(name, item)));
     Ok(distinct(items.collect::<Result<Vec<_>>>()?))
 }
@@ -229,7 +239,9 @@ fn list<T: PartialEq>(
 fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::new();
     for item in items {
-        kept.extend((!kept.contains(&item)).then_some(item));
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
     }
     kept
 }
@@ -243,7 +255,8 @@ fn host_and_port(text: &str) -> Option<(&str, u16)> {
 fn command_line(startup: &Startup) -> String {
     let quote = |word: &&core::ffi::CStr| {
         let word = format!("{}", Escaped(word.to_bytes()));
-        let is_plain = |it: char| it.is_alphanumeric() || "-_.,/:=".contains(it);
+        let is_plain =
+            |character: char| character.is_alphanumeric() || "-_.,/:=".contains(character);
         if word.chars().all(is_plain) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     let words: Vec<_> = startup.arguments.iter().skip(1).map(quote).collect();
@@ -251,19 +264,19 @@ fn command_line(startup: &Startup) -> String {
 }
 
 /// Where the report goes.
-struct Destination {
+struct ReportFile {
     path: CString,
     action: String,
 }
 
-impl Destination {
+impl ReportFile {
     /// Finds out now, and not after a minute, that the file cannot be made. One that exists is
     /// left as it is until there is something to put in its place.
     fn new(path: &[u8]) -> Result<Self> {
         let action = format!("write '{}'", Escaped(path));
         let this = Self { path: CString::new(path).cannot(&action)?, action };
         let existing = File::open(&this.path).and_then(|file| file.metadata());
-        if !existing.is_ok_and(|it| it.kind() == Kind::Regular) {
+        if !existing.is_ok_and(|metadata| metadata.kind() == FileType::Regular) {
             this.write("")?;
         }
         Ok(this)
@@ -285,41 +298,51 @@ fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
     }
     options.check(&arguments)?;
     let targets = options.targets(startup)?;
-    let destination = options.report.map(Destination::new).transpose()?;
+    let report_file = options.report.map(ReportFile::new).transpose()?;
     let cpus = limits::cpu_count().cannot("count the CPUs")?.get();
     let descriptors = limits::raise_descriptor_limit().cannot("raise the descriptor limit")?;
-    let rig = Rig {
+    let mut event_loop = EventLoop::new().cannot("make an event loop")?;
+    let harness = Harness {
+        reactor: event_loop.reactor(),
+        forks: startup.forks,
         program: Program::new(startup),
-        descriptors: descriptors.min(u32::MAX.into()) as usize,
+        descriptor_limit: descriptors.min(u32::MAX.into()) as usize,
         workers: options.workers,
         generators: options.generators.unwrap_or(1),
     };
     stop::on_signals().cannot("handle signals")?;
 
     // Somebody else's server gets ten thousand connections only when they are asked for.
-    let is_tour = destination.is_some() && !options.has_load && options.connect.is_none();
-    let mut all = match is_tour {
-        true => tour::plan(&targets, options.rounds),
-        false => vec![Series::new(&options.loads(), &targets, options.rounds.unwrap_or(1))],
+    let is_tour = report_file.is_some() && !options.has_load && options.connect.is_none();
+    let mut all = if is_tour {
+        tour::plan(&targets, options.rounds)
+    } else {
+        vec![Series::new(&options.loads(), &targets, options.rounds.unwrap_or(1))]
     };
-    series::run(&mut all, &rig);
+    event_loop.run_until_ready(series::run(&mut all, &harness)).cannot("wait for the trials")?;
 
     let rows = || all.iter().flat_map(|series| &series.rows);
     if options.json {
         show(format_args!("{:#}", json::document(rows(), cpus)))?;
     } else if rows().next().is_some() {
         let filled = all.iter().filter(|series| !series.rows.is_empty());
-        show(filled.map(|it| Table::new(&it.rows).text()).collect::<Vec<_>>().join("\n\n"))?;
+        show(
+            filled.map(|series| Table::new(&series.rows).text()).collect::<Vec<_>>().join("\n\n"),
+        )?;
     }
     if stop::is_requested() {
-        return Err(Failure::new("interrupted"));
+        return Err(Error::new("interrupted"));
     }
-    if let Some(destination) = destination {
+    if let Some(report_file) = report_file {
         let general = || vec![Section::general(&all[0].rows)];
         let sections = if is_tour { tour::sections(&all) } else { general() };
-        destination.write(&report::page(&sections, &command_line(startup), cpus))?;
-        say(format_args!("wrote {}", Escaped(destination.path.as_bytes())));
+        report_file.write(&page::render(&sections, &command_line(startup), cpus))?;
+        eprintln(format_args!("wrote {}", Escaped(report_file.path.as_bytes())));
     }
-    let fault = rows().find_map(|row| Some((row, row.excuse().filter(|it| it.is_fault)?)));
-    fault.map_or(Ok(()), |(row, it)| Err(Failure::new(format_args!("{}: {}", row.name, it.why))))
+    let fault =
+        rows().find_map(|row| Some((row, row.skip_reason().filter(|reason| reason.is_fault)?)));
+    match fault {
+        Some((row, reason)) => Err(Error::new(format_args!("{}: {}", row.name, reason.why))),
+        None => Ok(()),
+    }
 }

@@ -8,7 +8,7 @@ use rawloop_platform::runtime::Startup;
 use super::arguments::{Arguments, Value, Word};
 use super::{Command, lookup};
 use crate::client;
-use crate::failure::{Context, Result};
+use crate::error::{Context, Result};
 use crate::log::Escaped;
 use crate::resolve::{self, Resolver};
 

@@ -6,7 +6,7 @@ use rawloop_platform::runtime::Startup;
 
 use super::arguments::{Arguments, Value, Word};
 use super::{Command, lookup, show};
-use crate::failure::Result;
+use crate::error::Result;
 use crate::resolve::Resolver;
 
 pub const COMMAND: Command = Command {

@@ -1,28 +1,27 @@
 //! `rawloop http`: the web server.
 
-use alloc::boxed::Box;
 use alloc::ffi::CString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::mem::replace;
+
 use core::time::Duration;
 
-use rawloop_platform::file::{Kind, Metadata};
+use rawloop_platform::file::{FileType, Metadata};
 use rawloop_platform::runtime::Startup;
-use rawloop_platform::{Errno, folder};
+use rawloop_platform::{Errno, dir};
 
 use super::Command;
 use super::arguments::{Arguments, Word};
-use super::serving::{self, Serving};
-use crate::failure::{Context, Result};
+use super::server_options::{self, ServerOptions};
+use crate::error::{Context, Result};
 use crate::log::Escaped;
-use crate::model;
-use crate::protocol::http::{Gateway, Http};
+
+use crate::protocol::http::{CgiConfig, Http};
 
 pub const COMMAND: Command = Command {
     name: "http",
     purpose: "serve a folder's files and CGI scripts in any model",
-    help: &[USAGE, serving::HELP, EXAMPLE],
+    help: &[USAGE, server_options::HELP, EXAMPLE],
     run,
 };
 
@@ -45,33 +44,39 @@ Example:
   rawloop http 8000 public            and in another terminal: curl localhost:8000
 ";
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+const DEFAULT_PORT: u16 = 8000;
+/// For an idle client, and for a script.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
-    let mut serving = Serving::new(COMMAND.name, 8000, Some(TIME_LIMIT));
-    let (mut root, mut has_port, mut cgi_timeout) = (None, false, TIME_LIMIT);
+    let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
+    options.server.idle_timeout(DEFAULT_TIMEOUT);
+    let mut root = None;
+    let mut has_port = false;
+    let mut cgi_timeout = Some(DEFAULT_TIMEOUT);
     while let Some(word) = arguments.next()? {
         match word {
-            Word::Option("cgi-timeout") => cgi_timeout = arguments.value()?.duration()?,
-            Word::Option(name) => serving.option(name, &mut arguments)?,
+            Word::Option("cgi-timeout") => cgi_timeout = arguments.value()?.time_limit()?,
+            Word::Option(name) => options.option(name, &mut arguments)?,
             // Either may be left out. A folder whose name is a number follows a PORT.
-            Word::Positional(port) if is_number(port) && !replace(&mut has_port, true) => {
-                serving.port(port)?
+            Word::Positional(port) if is_number(port) && !has_port => {
+                has_port = true;
+                options.port(port)?;
             }
             Word::Positional(path) => match root.replace(path) {
-                Some(mistyped) if !has_port => serving.port(mistyped)?,
-                Some(_) => return Err(arguments.unexpected()),
                 None => {}
+                Some(_) if has_port => return Err(arguments.unexpected()),
+                // With two words and no number, the first was meant as the PORT. This says so.
+                Some(mistyped) => options.port(mistyped)?,
             },
         }
     }
-    serving.check(&arguments)?;
+    options.check(&arguments)?;
     let root = root.unwrap_or(b".");
     let root = absolute(root).cannot(format_args!("serve the folder '{}'", Escaped(root)))?;
-    let cgi_timeout = if cgi_timeout.is_zero() { Duration::MAX } else { cgi_timeout };
-    let gateway = Gateway::new(cgi_timeout, &startup.environment).cannot("prepare for scripts")?;
-    let http = Http::new(&root, Arc::new(gateway), serving.quiet);
-    model::serve(&serving.settings, Box::new(http), startup.threads)
+    let cgi = CgiConfig::new(cgi_timeout.unwrap_or(Duration::MAX), &startup.environment);
+    let cgi = Arc::new(cgi.cannot("prepare for scripts")?);
+    options.run(Http::new(&root, cgi, options.is_quiet))
 }
 
 fn is_number(word: &[u8]) -> bool {
@@ -80,10 +85,10 @@ fn is_number(word: &[u8]) -> bool {
 
 /// The links in `root` stay unresolved, so that pointing one elsewhere changes what is served.
 fn absolute(root: &[u8]) -> rawloop_platform::Result<Vec<u8>> {
-    if Metadata::of(&CString::new(root).or(Err(Errno::EINVAL))?)?.kind() != Kind::Directory {
+    if Metadata::of(&CString::new(root).or(Err(Errno::EINVAL))?)?.kind() != FileType::Directory {
         return Err(Errno::ENOTDIR);
     }
-    let start = if root.starts_with(b"/") { Vec::new() } else { folder::working_directory()? };
+    let start = if root.starts_with(b"/") { Vec::new() } else { dir::getcwd()? };
     let names = [&start, root].into_iter().flat_map(|path| path.split(|&byte| byte == b'/'));
     let names = names.filter(|name| !matches!(*name, b"" | b"."));
     let path: Vec<u8> = names.flat_map(|name| [b"/", name].concat()).collect();

@@ -3,7 +3,7 @@
 use core::net::SocketAddr;
 
 use super::arguments::Value;
-use crate::failure::{Context, Result};
+use crate::error::{Context, Result};
 use crate::reactor::{EventLoop, Reactor};
 use crate::resolve;
 
@@ -20,5 +20,5 @@ pub fn server(value: &Value<'_>) -> Result<SocketAddr> {
 pub fn run<T>(work: impl AsyncFnOnce(&Reactor) -> Result<T>) -> Result<T> {
     let mut event_loop = EventLoop::new().cannot("make an event loop")?;
     let reactor = event_loop.reactor();
-    event_loop.run_until_ready(work(&reactor), || false).cannot("wait for the network")?
+    event_loop.run_until_ready(work(&reactor)).cannot("wait for the network")?
 }

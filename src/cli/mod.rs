@@ -6,8 +6,8 @@ mod client;
 mod hostinfo;
 mod http;
 mod lookup;
+mod server_options;
 mod servers;
-mod serving;
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -17,8 +17,8 @@ use rawloop_platform::runtime::{self, Startup};
 use rawloop_platform::trace;
 
 use self::arguments::Arguments;
-use crate::failure::{Context, Failure, Result};
-use crate::log::{Escaped, print, say};
+use crate::error::{Context, Error, Result};
+use crate::log::{Escaped, eprintln, println};
 
 /// A subcommand.
 struct Command {
@@ -49,25 +49,27 @@ const TRACE_HELP: &str = "Any command takes --trace, which prints each syscall t
 pub fn main(startup: Startup) -> ExitCode {
     match run(&startup) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            say(format_args!("rawloop: {failure}"));
-            failure.code()
+        Err(error) => {
+            eprintln(format_args!("rawloop: {error}"));
+            if error.is_usage() { ExitCode::USAGE } else { ExitCode::FAILURE }
         }
     }
 }
 
 fn run(startup: &Startup) -> Result<()> {
-    let mut words: Vec<&[u8]> = startup.arguments.iter().skip(1).map(|it| it.to_bytes()).collect();
+    let mut words: Vec<&[u8]> =
+        startup.arguments.iter().skip(1).map(|word| word.to_bytes()).collect();
     while let Some(index) = find_option(&words, b"--trace") {
         words.remove(index);
         trace::enable();
     }
     runtime::prepare();
     match words[..] {
-        [] => return Err(Failure::usage("give a command, such as servers; see rawloop --help")),
+        [] => return Err(Error::usage("give a command, such as servers; see rawloop --help")),
         [b"-h" | b"--help" | b"help"] => return show(overview()),
         [b"-V" | b"--version", ..] => return show(concat!("rawloop ", env!("CARGO_PKG_VERSION"))),
-        [b"-h" | b"--help" | b"help", _, ..] => (words[0], words[1]) = (words[1], b"--help"),
+        // `help COMMAND` is `COMMAND --help`.
+        [b"-h" | b"--help" | b"help", command, ..] => words = alloc::vec![command, b"--help"],
         _ => {}
     }
     let is_first = |name: &str, words: &[&[u8]]| name.as_bytes().eq_ignore_ascii_case(words[0]);
@@ -76,7 +78,7 @@ fn run(startup: &Startup) -> Result<()> {
     }
     let Some(command) = COMMANDS.iter().find(|command| is_first(command.name, &words)) else {
         let name = Escaped(words[0]);
-        return Err(Failure::usage(format_args!("unknown command '{name}'; see rawloop --help")));
+        return Err(Error::usage(format_args!("unknown command '{name}'; see rawloop --help")));
     };
     if find_option(&words, b"--help").or(find_option(&words, b"-h")).is_some() {
         return show(format_args!("{}\n{TRACE_HELP}", command.help.concat()));
@@ -90,7 +92,7 @@ fn find_option(words: &[&[u8]], option: &[u8]) -> Option<usize> {
 }
 
 fn show(text: impl core::fmt::Display) -> Result<()> {
-    print(text).cannot("write to standard output")
+    println(text).cannot("write to standard output")
 }
 
 fn overview() -> alloc::string::String {

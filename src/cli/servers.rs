@@ -1,20 +1,18 @@
 //! `rawloop servers`: the echo server.
 
-use alloc::boxed::Box;
-
 use rawloop_platform::runtime::Startup;
 
 use super::Command;
 use super::arguments::{Arguments, Word};
-use super::serving::{self, Serving};
-use crate::failure::Result;
-use crate::model;
+use super::server_options::{self, ServerOptions};
+use crate::error::Result;
+
 use crate::protocol::echo::Echo;
 
 pub const COMMAND: Command = Command {
     name: "servers",
     purpose: "run an echo server in any model",
-    help: &[USAGE, serving::HELP, EXAMPLE],
+    help: &[USAGE, server_options::HELP, EXAMPLE],
     run,
 };
 
@@ -32,19 +30,23 @@ Example:
   rawloop servers --model kqueue      and in another terminal: nc localhost 15213
 ";
 
+const DEFAULT_PORT: u16 = 15213;
+
 fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
-    let mut serving = Serving::new(COMMAND.name, 15213, None);
-    let (mut raw, mut has_port) = (false, false);
+    let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
+    let mut is_raw = false;
+    let mut has_port = false;
     while let Some(word) = arguments.next()? {
         match word {
-            Word::Option("raw") => raw = true,
-            Word::Option(name) => serving.option(name, &mut arguments)?,
-            Word::Positional(port) if !core::mem::replace(&mut has_port, true) => {
-                serving.port(port)?
+            Word::Option("raw") => is_raw = true,
+            Word::Option(name) => options.option(name, &mut arguments)?,
+            Word::Positional(_) if has_port => return Err(arguments.unexpected()),
+            Word::Positional(port) => {
+                has_port = true;
+                options.port(port)?;
             }
-            Word::Positional(_) => return Err(arguments.unexpected()),
         }
     }
-    serving.check(&arguments)?;
-    model::serve(&serving.settings, Box::new(Echo::new(raw, serving.quiet)), startup.threads)
+    options.check(&arguments)?;
+    options.run(Echo::new(is_raw, options.is_quiet))
 }

@@ -2,11 +2,7 @@
 //!
 //! Bytes are never decoded. The reply is a slice of the input, so nothing is copied either.
 
-use alloc::boxed::Box;
-
-use super::{Answer, Client, Input, Protocol, Then};
-use crate::log::Log;
-use crate::tally::Count;
+use crate::server::{Log, NextAction, Protocol, Session};
 
 /// A line goes back in pieces of this size, so that no client can make us hold more.
 const PIECE_BYTES: usize = 4096;
@@ -19,44 +15,62 @@ const MAX_LOGGED_LINES: usize = 64;
 #[derive(Clone)]
 pub struct Echo {
     /// Send bytes back as they come, without looking for lines.
-    raw: bool,
-    quiet: bool,
-    /// In a child process, its one client's bytes. Elsewhere the log shows the server's.
-    own_total: Option<u64>,
+    is_raw: bool,
+    is_quiet: bool,
 }
 
 impl Echo {
-    pub fn new(raw: bool, quiet: bool) -> Self {
-        Self { raw, quiet, own_total: None }
+    pub fn new(is_raw: bool, is_quiet: bool) -> Self {
+        // `memchr` stores its choice of code on first use. Were that after a fork, each child would
+        // copy a page for it.
+        core::hint::black_box((complete(b"\n"), pieces(b"\n").count()));
+        Self { is_raw, is_quiet }
     }
 
-    /// Counts `bytes` bytes, and logs each of the `pieces` that make them up.
-    fn record(
-        &mut self,
-        bytes: usize,
-        pieces: impl Iterator<Item = usize>,
-        client: Client<'_>,
-        log: &mut Log,
-    ) {
-        let mut server_total = client.tally.add(Count::Bytes, bytes as u64);
-        if self.quiet {
+    /// Logs the `count` bytes that have just been echoed, as the `pieces` that make them up.
+    fn log(&self, session: &mut Session<'_>, count: usize, pieces: impl Iterator<Item = usize>) {
+        if self.is_quiet || count == 0 {
             return;
         }
-        let total = self.own_total.as_mut().unwrap_or(&mut server_total);
-        let mut unlogged = bytes;
+        let fd = session.fd().index() as u64;
+        let end = session.total_bytes();
+        let mut total = end - count as u64;
+        let log = session.log();
         for piece in pieces.take(MAX_LOGGED_LINES) {
-            *total += piece as u64;
-            unlogged -= piece;
-            log.push("Server received ").number(piece).push(" (").number(*total);
-            log.push(" total) bytes on fd ").number(client.socket.raw()).end_line();
+            total += piece as u64;
+            start_log_line(log, piece as u64, total, fd).end_line();
         }
-        if unlogged > 0 {
-            *total += unlogged as u64;
-            log.push("Server received ").number(unlogged).push(" (").number(*total);
-            log.push(" total) bytes on fd ").number(client.socket.raw());
-            log.push(", the rest of one read").end_line();
+        if total < end {
+            start_log_line(log, end - total, end, fd).push(", the rest of one read").end_line();
         }
     }
+}
+
+impl Protocol for Echo {
+    type State = ();
+
+    #[inline]
+    fn on_input(&mut self, (): &mut (), session: &mut Session<'_>) -> NextAction {
+        // A person may take a long time over one line.
+        session.reset_idle_timeout();
+        let input = session.input();
+        if self.is_raw {
+            session.echo(input.len());
+            let count = input.len() + session.spliced_bytes();
+            self.log(session, count, core::iter::once(count));
+            return NextAction::Splice;
+        }
+        // The last line goes back even without its end.
+        let count = if session.has_input_ended() { input.len() } else { complete(input) };
+        session.echo(count);
+        self.log(session, count, pieces(&input[..count]));
+        NextAction::Continue
+    }
+}
+
+fn start_log_line(log: &mut Log, count: u64, total: u64, fd: u64) -> &mut Log {
+    log.push("Server received ").number(count).push(" (").number(total);
+    log.push(" total) bytes on fd ").number(fd)
 }
 
 /// How much of `bytes` is whole lines and whole pieces.
@@ -75,53 +89,15 @@ fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
-impl Protocol for Echo {
-    fn serve<'a>(&'a mut self, input: Input<'a>, log: &mut Log) -> Answer<'a> {
-        let Input { client, bytes, ended } = input;
-        let reply = if self.raw || ended { bytes } else { &bytes[..complete(bytes)] };
-        match reply.len() {
-            0 => {}
-            count if self.raw => self.returned_unseen(count, client, log),
-            count => self.record(count, pieces(reply), client, log),
-        }
-        Answer {
-            consumed: reply.len(),
-            reply,
-            file: None,
-            then: if ended { Then::Close } else { Then::Read },
-        }
-    }
-
-    fn duplicate(&self) -> Box<dyn Protocol> {
-        Box::new(self.clone())
-    }
-
-    fn will_be_forked(&mut self) {
-        self.own_total = Some(0);
-        // `memchr` stores its choice of code on first use, and each child would copy a page for it.
-        core::hint::black_box((complete(b"\n"), pieces(b"\n").count()));
-    }
-
-    fn is_patient(&self) -> bool {
-        true
-    }
-
-    fn is_verbatim(&self) -> bool {
-        self.raw
-    }
-
-    fn returned_unseen(&mut self, count: usize, client: Client<'_>, log: &mut Log) {
-        self.record(count, core::iter::once(count), client, log);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     /// The pieces that have gone back once all of `input` has come, in reads of the given sizes.
     fn echoed(input: &[u8], mut read_size: impl FnMut() -> usize) -> Vec<usize> {
-        let (mut consumed, mut received, mut sent) = (0, 0, Vec::new());
+        let mut consumed = 0;
+        let mut received = 0;
+        let mut sent = Vec::new();
         while received < input.len() {
             received = input.len().min(received + read_size());
             let held = &input[consumed..received];

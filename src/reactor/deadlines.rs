@@ -1,9 +1,9 @@
 //! Deadlines in exact order: a heap, with a wheel in front of it.
 //!
 //! A heap of 100,000 costs a cache miss at most of its levels, and most timers are cancelled before
-//! their order matters. So a deadline is first only thrown into a bucket, chosen by the highest
+//! their order matters. So a deadline is first only put in a bucket, chosen by the highest
 //! digit in which its *tick* differs from the *cursor*. When the earliest bucket comes due, the
-//! cursor moves into it and its entries are thrown again, each into a lower level. Those on the
+//! cursor moves into it and its entries *cascade*, each into a lower level. Those on the
 //! cursor's own tick are sorted, and any that comes later for that tick or before joins the heap.
 //! An entry moves at most once for each level, however many there are.
 //!
@@ -28,7 +28,7 @@ const SMALL_BUCKET: usize = 64;
 
 /// Keys compare by age, so ties are in the order made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct TimerEntry {
     pub deadline: Instant,
     pub key: Key,
 }
@@ -39,11 +39,11 @@ pub struct Deadlines {
     cursor: u64,
     levels: Vec<Level>,
     /// The latest first.
-    sorted: Vec<Entry>,
-    heap: BinaryHeap<Reverse<Entry>>,
+    sorted: Vec<TimerEntry>,
+    heap: BinaryHeap<Reverse<TimerEntry>>,
     len: usize,
     /// The longest it has been, which bounds the memory that is kept spare.
-    most: usize,
+    peak_len: usize,
 }
 
 struct Level {
@@ -51,11 +51,11 @@ struct Level {
     occupied: u64,
     buckets: [Bucket; BUCKETS],
     /// The memory of buckets that have been opened, for the next ones to be filled.
-    spares: Vec<Vec<Entry>>,
+    spares: Vec<Vec<TimerEntry>>,
 }
 
 struct Bucket {
-    entries: Vec<Entry>,
+    entries: Vec<TimerEntry>,
     /// The earliest deadline among them, or [`never()`].
     earliest: Instant,
 }
@@ -65,10 +65,11 @@ fn never(origin: Instant) -> Instant {
 }
 
 /// `Vec::retain` without a branch, so that the lookups overlap. Says how many entries went.
-fn keep_live(entries: &mut Vec<Entry>, is_live: impl Fn(Key) -> bool) -> usize {
-    let (before, mut kept) = (entries.len(), 0);
-    for place in 0..before {
-        let entry = entries[place];
+fn keep_live(entries: &mut Vec<TimerEntry>, is_live: impl Fn(Key) -> bool) -> usize {
+    let before = entries.len();
+    let mut kept = 0;
+    for position in 0..before {
+        let entry = entries[position];
         entries[kept] = entry;
         kept += usize::from(is_live(entry.key));
     }
@@ -78,7 +79,12 @@ fn keep_live(entries: &mut Vec<Entry>, is_live: impl Fn(Key) -> bool) -> usize {
 
 impl Level {
     fn capacity(&self) -> usize {
-        self.buckets.iter().map(|it| &it.entries).chain(&self.spares).map(Vec::capacity).sum()
+        self.buckets
+            .iter()
+            .map(|bucket| &bucket.entries)
+            .chain(&self.spares)
+            .map(Vec::capacity)
+            .sum()
     }
 
     fn retain(&mut self, digit: usize, is_live: impl Fn(Key) -> bool) -> usize {
@@ -88,15 +94,24 @@ impl Level {
         if entries.capacity() > SMALL_BUCKET.max(8 * entries.len()) {
             entries.shrink_to_fit();
         }
-        self.occupied &= !(u64::from(entries.is_empty()) << digit);
+        if entries.is_empty() {
+            self.occupied &= !(1 << digit);
+        }
         dropped
     }
 }
 
 impl Deadlines {
     pub fn new(origin: Instant) -> Self {
-        let (levels, sorted, heap) = Default::default();
-        Self { origin, cursor: 0, levels, sorted, heap, len: 0, most: 0 }
+        Self {
+            origin,
+            cursor: 0,
+            levels: Vec::new(),
+            sorted: Vec::new(),
+            heap: BinaryHeap::new(),
+            len: 0,
+            peak_len: 0,
+        }
     }
 
     /// The number of entries, live or not.
@@ -105,9 +120,9 @@ impl Deadlines {
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: TimerEntry) {
         self.len += 1;
-        if !self.throw(entry) {
+        if !self.insert_in_wheel(entry) {
             self.heap.push(Reverse(entry));
         }
     }
@@ -115,7 +130,7 @@ impl Deadlines {
     /// When to look again. It is before the first live deadline only if that of a cancelled timer
     /// leads a large bucket, and the needless wake-up then costs less than the search would.
     pub fn next(&mut self, is_live: impl Fn(Key) -> bool) -> Option<Instant> {
-        if let Some(entry) = self.first_near(&is_live) {
+        if let Some(entry) = self.peek_sorted(&is_live) {
             return Some(entry.deadline);
         }
         loop {
@@ -132,15 +147,15 @@ impl Deadlines {
 
     /// Takes the first live entry, if it is due by `now`.
     #[inline]
-    pub fn pop(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<Entry> {
+    pub fn pop(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<TimerEntry> {
         loop {
-            match self.first_near(&is_live) {
+            match self.peek_sorted(&is_live) {
                 Some(entry) if entry.deadline > now => return None,
                 Some(entry) => {
-                    self.remove_near(entry);
+                    self.pop_sorted(entry);
                     return Some(entry);
                 }
-                None => self.open_first_bucket(now, &is_live)?,
+                None => self.cascade_first_bucket(now, &is_live)?,
             }
         }
     }
@@ -167,7 +182,7 @@ impl Deadlines {
 
     /// Puts `entry` in its bucket. False if it is too near for the wheel.
     #[inline]
-    fn throw(&mut self, entry: Entry) -> bool {
+    fn insert_in_wheel(&mut self, entry: TimerEntry) -> bool {
         let tick = self.tick(entry.deadline);
         if tick <= self.cursor {
             return false;
@@ -206,30 +221,32 @@ impl Deadlines {
     }
 
     /// Spreads the first bucket over the levels below it. `None` if it is not due.
-    fn open_first_bucket(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<()> {
+    fn cascade_first_bucket(&mut self, now: Instant, is_live: impl Fn(Key) -> bool) -> Option<()> {
         let (level, digit) = self.first_bucket()?;
         let bucket = &mut self.levels[level].buckets[digit];
         let earliest = Some(bucket.earliest).filter(|&earliest| earliest <= now)?;
         let mut entries = take(&mut bucket.entries);
         bucket.earliest = never(self.origin);
         self.levels[level].occupied &= !(1 << digit);
+        debug_assert!(self.sorted.is_empty(), "entries that are nearer have not been taken yet");
         self.cursor = self.tick(earliest);
         if level == 1 {
             // This also fetches the timers into the cache, many at a time, just before they fire.
             self.len -= keep_live(&mut entries, is_live);
         }
         for entry in entries.drain(..) {
-            if !self.throw(entry) {
+            if !self.insert_in_wheel(entry) {
                 self.sorted.push(entry);
             }
         }
         // A bucket is in the order made, so a stable sort needs no tie-break, which would branch.
         self.sorted.sort_by_key(|entry| entry.deadline);
         self.sorted.reverse();
-        self.most = self.most.max(self.len);
+        // Keep the bucket's memory for the next one, unless the level has too much already.
+        self.peak_len = self.peak_len.max(self.len);
         let level = &mut self.levels[level];
         if level.spares.len() < BUCKETS
-            && (entries.capacity() <= SMALL_BUCKET || level.capacity() <= 2 * self.most)
+            && (entries.capacity() <= SMALL_BUCKET || level.capacity() <= 2 * self.peak_len)
         {
             level.spares.push(entries);
         }
@@ -238,7 +255,7 @@ impl Deadlines {
 
     /// The first live entry that is not in the wheel.
     #[inline]
-    fn first_near(&mut self, is_live: impl Fn(Key) -> bool) -> Option<Entry> {
+    fn peek_sorted(&mut self, is_live: impl Fn(Key) -> bool) -> Option<TimerEntry> {
         loop {
             let first = match (self.sorted.last(), self.heap.peek()) {
                 (Some(&sorted), Some(&Reverse(heaped))) => sorted.min(heaped),
@@ -248,12 +265,12 @@ impl Deadlines {
             if is_live(first.key) {
                 return Some(first);
             }
-            self.remove_near(first);
+            self.pop_sorted(first);
         }
     }
 
     #[inline]
-    fn remove_near(&mut self, first: Entry) {
+    fn pop_sorted(&mut self, first: TimerEntry) {
         self.len -= 1;
         if self.sorted.pop_if(|last| last.key == first.key).is_none() {
             self.heap.pop();
@@ -274,8 +291,10 @@ mod tests {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut now = Instant::now();
-            let (mut deadlines, mut model) = (Deadlines::new(now), BTreeSet::<Entry>::new());
-            let (mut made, mut live) = (Vec::<Entry>::new(), Vec::new());
+            let mut deadlines = Deadlines::new(now);
+            let mut model = BTreeSet::<TimerEntry>::new();
+            let mut made = Vec::<TimerEntry>::new();
+            let mut live = Vec::new();
             let widest = random.u32(1..64);
             for _ in 0..1000 {
                 let bits = random.u32(0..=widest);
@@ -285,7 +304,7 @@ mod tests {
                     0..60 => {
                         let tie = random.choice(&made).filter(|_| random.u8(0..5) == 0);
                         let deadline = tie.map_or(now + span, |tie| tie.deadline);
-                        let entry = Entry { deadline, key: newest };
+                        let entry = TimerEntry { deadline, key: newest };
                         deadlines.push(entry);
                         model.insert(entry);
                         made.push(entry);
@@ -311,7 +330,7 @@ mod tests {
                         let next = deadlines.next(is_live);
                         assert!(next.is_none_or(|next| next > now), "seed {seed}");
                         if let Some(first) = model.first() {
-                            assert!(next.is_some_and(|it| it <= first.deadline), "seed {seed}");
+                            assert!(next.is_some_and(|next| next <= first.deadline), "seed {seed}");
                         }
                     }
                 }

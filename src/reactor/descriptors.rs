@@ -13,40 +13,24 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use rawloop_platform::file::Kind;
-use rawloop_platform::{Errno, Fd, OwnedFd, Result};
+use rawloop_platform::file::FileType;
+use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory, select};
 
-use super::registration::Waiters;
 use super::slab::Key;
-use super::watchers::Watchers;
+use super::source::{Source, Subscriber, Waiters, Watchers};
 use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watch};
 
-/// No descriptor has this number.
-pub const BELL: Token = Token(u64::MAX);
+/// The token of the pipe that other threads wake the loop by. No descriptor has this number.
+pub const WAKE_TOKEN: Token = Token(u64::MAX);
 
 /// How late the end of a named FIFO may be noticed, where the selector does not report it.
 const FIFO_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-
-/// Who hears of a descriptor's events.
-pub enum Audience {
-    Callbacks(Watchers),
-    Tasks(Waiters),
-}
-
-pub struct Entry {
-    serial: u64,
-    /// `None` if it is always ready.
-    pub trigger: Option<Trigger>,
-    /// What it is watched for now.
-    asked: Interest,
-    pub audience: Audience,
-}
 
 pub struct Descriptors {
     pub mechanism: Mechanism,
     selector: Box<dyn Selector>,
     /// By descriptor.
-    entries: Vec<Option<Entry>>,
+    entries: Vec<Option<Source>>,
     always_ready: Vec<Fd>,
     /// Descriptors whose end of input the selector would not report.
     fifos: Vec<Fd>,
@@ -67,20 +51,19 @@ pub fn fd_of(token: Token) -> Fd {
 }
 
 impl Descriptors {
-    pub fn new(mechanism: Mechanism, bell: Fd) -> Result<Self> {
+    pub fn new(mechanism: Mechanism, wake_fd: Fd) -> Result<Self> {
         let mut selector = mechanism.open()?;
-        selector
-            .add(bell, Watch { token: BELL, interest: Interest::READ, trigger: Trigger::Level })?;
-        let (entries, always_ready, next_serial, watched, with_callbacks) = Default::default();
+        let watch = Watch { token: WAKE_TOKEN, interest: Interest::READ, trigger: Trigger::Level };
+        selector.add(wake_fd, watch)?;
         Ok(Self {
             mechanism,
             selector,
-            entries,
-            always_ready,
+            entries: Vec::new(),
+            always_ready: Vec::new(),
             fifos: Vec::new(),
-            next_serial,
-            watched,
-            with_callbacks,
+            next_serial: 0,
+            watched: 0,
+            with_callbacks: 0,
         })
     }
 
@@ -93,39 +76,75 @@ impl Descriptors {
             self.fifos.push(fd);
         }
         let can_wait = match fd.metadata()?.kind() {
-            Kind::Regular | Kind::Directory => false,
-            Kind::Channel => true,
+            FileType::Regular | FileType::Directory => false,
+            FileType::PipeOrSocket => true,
             // `select` takes every device. Otherwise only the kernel knows: it takes a terminal or
             // an eventfd, but not `/dev/null`.
-            Kind::Other => self.mechanism == Mechanism::Select || is_taken_natively(fd)?,
+            FileType::Other => self.mechanism == Mechanism::Select || can_be_watched(fd)?,
         };
         Ok(can_wait.then_some(wanted))
     }
 
     /// Makes an entry that is not yet watched for anything.
-    pub fn insert(&mut self, fd: Fd, trigger: Option<Trigger>, audience: Audience) -> Result<()> {
-        // `selector::slot` reserves far ahead, which is free only with an allocator that maps pages.
+    pub fn insert(
+        &mut self,
+        fd: Fd,
+        trigger: Option<Trigger>,
+        subscriber: Subscriber,
+    ) -> Result<()> {
+        // `selector::slot` reserves far ahead, which is free only with an allocator that maps
+        // pages.
         let missing = (fd.index() + 1).saturating_sub(self.entries.len());
-        rawloop_platform::memory::try_reserve(&mut self.entries, missing)?;
+        memory::try_reserve(&mut self.entries, missing)?;
         self.entries.resize_with(self.entries.len().max(fd.index() + 1), || None);
-        let place = &mut self.entries[fd.index()];
-        if place.is_some() {
+        let entry = &mut self.entries[fd.index()];
+        if entry.is_some() {
             return Err(Errno::EEXIST);
         }
         self.next_serial += 1;
-        self.with_callbacks += usize::from(matches!(audience, Audience::Callbacks(_)));
-        *place =
-            Some(Entry { serial: self.next_serial, trigger, asked: Interest::empty(), audience });
+        if let Subscriber::Callbacks(_) = subscriber {
+            self.with_callbacks += 1;
+        }
+        *entry = Some(Source {
+            serial: self.next_serial,
+            trigger,
+            registered: Interest::empty(),
+            subscriber,
+        });
         Ok(())
     }
 
-    pub fn get(&mut self, fd: Fd) -> Option<&mut Entry> {
+    pub fn get(&mut self, fd: Fd) -> Option<&mut Source> {
         self.entries.get_mut(fd.index())?.as_mut()
     }
 
+    pub fn watchers(&mut self, fd: Fd) -> Option<&mut Watchers> {
+        self.get(fd)?.watchers()
+    }
+
+    pub fn waiters(&mut self, fd: Fd) -> Option<&mut Waiters> {
+        self.get(fd)?.waiters()
+    }
+
     /// The entry that an event was fetched for, if it is still there.
-    pub fn addressee(&mut self, of: Token) -> Option<&mut Entry> {
-        self.get(fd_of(of)).filter(|entry| token(fd_of(of), entry.serial) == of)
+    pub fn entry_for_token(&mut self, event_token: Token) -> Option<&mut Source> {
+        let fd = fd_of(event_token);
+        self.get(fd).filter(|entry| token(fd, entry.serial) == event_token)
+    }
+
+    /// Has `fd` watched for just what its callbacks or its tasks wait for now. An edge-triggered
+    /// registration for tasks never changes, and an entry that has no callback left is removed.
+    pub fn sync_interest(&mut self, fd: Fd) -> Result<()> {
+        let Some(entry) = self.get(fd) else { return Ok(()) };
+        let interest = match &entry.subscriber {
+            Subscriber::Tasks(_) if entry.trigger == Some(Trigger::Edge) => return Ok(()),
+            Subscriber::Tasks(waiters) => waiters.interest(),
+            Subscriber::Callbacks(watchers) => watchers.interest(),
+        };
+        if interest.is_empty() && entry.watchers().is_some() {
+            self.remove(fd);
+        }
+        self.set_interest(fd, interest)
     }
 
     /// Names the descriptor's present entry, and no later one.
@@ -134,10 +153,11 @@ impl Descriptors {
     }
 
     /// Has `fd` watched for exactly `interest`.
-    pub fn ask(&mut self, fd: Fd, interest: Interest) -> Result<()> {
+    pub fn set_interest(&mut self, fd: Fd, interest: Interest) -> Result<()> {
         let entry = self.entries.get_mut(fd.index()).and_then(Option::as_mut);
-        let Some(entry) = entry.filter(|entry| entry.asked != interest) else { return Ok(()) };
-        let (was_watched, is_watched) = (!entry.asked.is_empty(), !interest.is_empty());
+        let Some(entry) = entry.filter(|entry| entry.registered != interest) else { return Ok(()) };
+        let was_watched = !entry.registered.is_empty();
+        let is_watched = !interest.is_empty();
         let watch = |trigger| Watch { token: token(fd, entry.serial), interest, trigger };
         match (entry.trigger, was_watched, is_watched) {
             (Some(trigger), false, _) => self.selector.add(fd, watch(trigger))?,
@@ -148,23 +168,25 @@ impl Descriptors {
             (None, true, true) => {}
             (None, true, false) => self.always_ready.retain(|&other| other != fd),
         }
-        entry.asked = interest;
+        entry.registered = interest;
         self.watched = self.watched + usize::from(is_watched) - usize::from(was_watched);
         Ok(())
     }
 
-    pub fn remove(&mut self, fd: Fd) -> Option<Entry> {
-        let _ = self.ask(fd, Interest::empty());
+    pub fn remove(&mut self, fd: Fd) -> Option<Source> {
+        let _ = self.set_interest(fd, Interest::empty());
         self.fifos.retain(|&fifo| fifo != fd);
         let entry = self.entries.get_mut(fd.index())?.take()?;
-        self.with_callbacks -= usize::from(matches!(entry.audience, Audience::Callbacks(_)));
+        if let Subscriber::Callbacks(_) = entry.subscriber {
+            self.with_callbacks -= 1;
+        }
         Some(entry)
     }
 
     /// Stops watching a socket by closing it, which saves kqueue a change. Its entry stays.
     pub fn close(&mut self, socket: OwnedFd) {
         if let Some(entry) = self.get(socket.fd())
-            && !core::mem::take(&mut entry.asked).is_empty()
+            && !core::mem::take(&mut entry.registered).is_empty()
         {
             self.watched -= 1;
             self.selector.close(socket);
@@ -178,6 +200,7 @@ impl Descriptors {
 
     /// As [`Selector::wait`], and says whether there are events.
     pub fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<bool> {
+        // What is always ready is ready now, so the wait is then only a look at the others.
         let timeout = if self.always_ready.is_empty() { timeout } else { Some(Duration::ZERO) };
         if self.fifos.is_empty() {
             self.selector.wait(events, timeout)?;
@@ -188,7 +211,7 @@ impl Descriptors {
         }
         events.extend(self.always_ready.iter().filter_map(|&fd| {
             let entry = self.entries[fd.index()].as_ref()?;
-            Some(Event { token: token(fd, entry.serial), ready: entry.asked, hung_up: false })
+            Some(Event { token: token(fd, entry.serial), ready: entry.registered, hung_up: false })
         }));
         Ok(!events.is_empty())
     }
@@ -200,9 +223,9 @@ impl Descriptors {
             let token = token(fd, entry.serial);
             let is_reported =
                 |event: &Event| event.token == token && event.ready.contains(Interest::READ);
-            if entry.asked.contains(Interest::READ)
+            if entry.registered.contains(Interest::READ)
                 && !events.iter().any(is_reported)
-                && rawloop_platform::select::is_readable(fd)
+                && select::is_readable(fd)
             {
                 events.push(Event { token, ready: Interest::READ, hung_up: false });
             }
@@ -211,8 +234,9 @@ impl Descriptors {
 }
 
 /// Tries `fd` on a selector of its own. epoll refuses at once, and kqueue with an event.
-fn is_taken_natively(fd: Fd) -> Result<bool> {
-    let (mut selector, mut events) = (Mechanism::Native.open()?, Vec::new());
+fn can_be_watched(fd: Fd) -> Result<bool> {
+    let mut selector = Mechanism::Native.open()?;
+    let mut events = Vec::new();
     let watch =
         Watch { token: Token::default(), interest: Interest::READ, trigger: Trigger::Level };
     match selector.add(fd, watch) {

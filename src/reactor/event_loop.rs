@@ -1,9 +1,5 @@
-//! The loop itself. A turn waits once, and then does four things, each of them bounded:
-//!
-//! 1. the callbacks and tasks whose descriptors are ready;
-//! 2. what other threads have sent;
-//! 3. the ready queue, as far as it reaches by then;
-//! 4. the timers that are due by then.
+//! The loop itself. A turn waits once, and then does four things, each of them bounded so that none
+//! can starve the others. [`EventLoop::turn_with`] tells the steps.
 
 use alloc::rc::Rc;
 use alloc::sync::Arc;
@@ -17,10 +13,10 @@ use core::time::Duration;
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Errno, Result};
 
-use super::descriptors::{Audience, BELL, Descriptors};
+use super::descriptors::{Descriptors, WAKE_TOKEN};
 use super::inbox::Inbox;
-use super::ready::Queue;
-use super::registration::Waiter;
+use super::ready::ReadyQueue;
+use super::source::{Subscriber, Waiter};
 use super::timers::Timers;
 use super::{Core, Reactor};
 use crate::selector::{Event, Mechanism, Spin};
@@ -43,6 +39,7 @@ impl Default for Options {
 /// Owns the work, and runs it. Every method of [`Reactor`] can be called on it.
 ///
 /// Dropping it drops all the work that is left.
+#[doc(alias = "Runtime", alias = "Poll", alias = "LocalExecutor")]
 pub struct EventLoop {
     reactor: Reactor,
     // Both are empty between turns, and kept for their memory.
@@ -61,9 +58,9 @@ impl EventLoop {
         let cap = options.cap.unwrap_or(usize::MAX);
         let inbox = Arc::new(Inbox::new(cap)?);
         let core = Core {
-            ready: RefCell::new(Queue::new(cap)),
+            ready: RefCell::new(ReadyQueue::new(cap)),
             timers: RefCell::new(Timers::new()),
-            descriptors: RefCell::new(Descriptors::new(options.mechanism, inbox.bell())?),
+            descriptors: RefCell::new(Descriptors::new(options.mechanism, inbox.wake_fd())?),
             tasks: Default::default(),
             polling: Default::default(),
             jobs: Default::default(),
@@ -103,27 +100,6 @@ impl EventLoop {
         }
     }
 
-    /// Turns until `future` is ready, and polls it after each turn. It is no task, so it may borrow.
-    /// Once `should_stop` says so, the future is dropped and this fails with `ECANCELED`.
-    #[cfg(feature = "cli")]
-    pub(crate) fn run_until_ready<T>(
-        &mut self,
-        future: impl Future<Output = T>,
-        should_stop: impl Fn() -> bool,
-    ) -> Result<T> {
-        let mut future = pin!(future);
-        while !should_stop() {
-            // Whatever the future waits for ends a turn, so it needs no waker.
-            if let Poll::Ready(output) =
-                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-            {
-                return Ok(output);
-            }
-            self.turn(None)?;
-        }
-        Err(Errno::ECANCELED)
-    }
-
     /// Whether there is any callback, timer, watcher, job, unfinished task or
     /// [`Remote`](super::Remote).
     pub fn has_work(&self) -> bool {
@@ -144,18 +120,32 @@ impl EventLoop {
 
     /// As [`turn`](Self::turn), but `spin` may look for events for a moment before the sleep.
     pub fn turn_with(&mut self, limit: Option<Duration>, spin: &mut Spin) -> Result<()> {
-        self.reactor.count(|it| it.turns += 1);
+        self.reactor.count(|statistics| statistics.turns += 1);
+        // 1. Sleep until a descriptor is ready, a timer is due or another thread wakes us.
         self.wait(limit, spin)?;
         let Self { reactor, events, woken } = self;
-        events.drain(..).for_each(|event| reactor.dispatch(event, woken));
+
+        // 2. Run the callbacks and the tasks whose descriptors are ready.
+        for event in events.drain(..) {
+            reactor.dispatch(event, woken);
+        }
+
+        // 3. Take what other threads have sent: callbacks, wake-ups and finished jobs.
         reactor.read_inbox();
-        reactor.take_ready().for_each(|callback| callback.call(reactor));
+
+        // 4. Run the ready queue as far as it reaches now. What it adds waits for the next turn.
+        for callback in reactor.take_ready() {
+            callback.call(reactor);
+        }
+
+        // 5. Fire the timers that are due. They come last, so that a timeout loses to an event
+        //    which arrived in time but which a busy loop has only just seen.
         reactor.fire_timers();
         Ok(())
     }
 
-    fn run_while(&mut self, goes_on: impl Fn(&Self) -> bool) -> Result<()> {
-        while !self.reactor.0.is_stopping.take() && goes_on(self) {
+    fn run_while(&mut self, should_continue: impl Fn(&Self) -> bool) -> Result<()> {
+        while !self.reactor.0.is_stopping.take() && should_continue(self) {
             self.turn(None)?;
         }
         Ok(())
@@ -166,16 +156,19 @@ impl EventLoop {
         const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
         let core = &*self.reactor.0;
         let mut descriptors = core.descriptors.borrow_mut();
+        // With work in the ready queue there is no sleeping, and otherwise none past the first
+        // timer.
         let timeout = if core.ready.borrow().is_empty() {
             let until_timer = core.timers.borrow_mut().next_deadline().map(Instant::remaining);
             limit.into_iter().chain(until_timer).min()
         } else {
             AT_ONCE
         };
-        if timeout != AT_ONCE && core.inbox.fall_asleep() {
-            let look = |timeout| descriptors.wait(&mut self.events, timeout);
-            let waited = spin.wait(timeout, look);
-            core.inbox.wake_up();
+        // Other threads must know that we sleep, so that they write to the pipe. If we do not sleep
+        // and nothing is watched, the turn needs no syscall at all.
+        if timeout != AT_ONCE && core.inbox.prepare_to_sleep() {
+            let waited = spin.wait(timeout, |timeout| descriptors.wait(&mut self.events, timeout));
+            core.inbox.finish_sleep();
             waited?;
         } else if descriptors.watched > 0 {
             descriptors.wait(&mut self.events, AT_ONCE)?;
@@ -186,14 +179,14 @@ impl EventLoop {
 
 impl Reactor {
     fn dispatch(&self, event: Event, woken: &mut Vec<Waiter>) {
-        if event.token == BELL {
-            return self.0.inbox.silence_bell();
+        if event.token == WAKE_TOKEN {
+            return self.0.inbox.drain_wake_pipe();
         }
-        let is_for_tasks = match self.0.descriptors.borrow_mut().addressee(event.token) {
-            Some(entry) => matches!(entry.audience, Audience::Tasks(_)),
+        let is_for_tasks = match self.0.descriptors.borrow_mut().entry_for_token(event.token) {
+            Some(entry) => matches!(entry.subscriber, Subscriber::Tasks(_)),
             None => return,
         };
-        self.count(|it| it.io_events += 1);
+        self.count(|statistics| statistics.io_events += 1);
         if is_for_tasks { self.resume_waiters(event, woken) } else { self.call_watchers(event) }
     }
 }
@@ -210,18 +203,27 @@ impl Deref for EventLoop {
 /// Work that holds a [`Reactor`] is a cycle of references, which nothing else would break.
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        let (reactor, core) = (&self.reactor, &self.reactor.0);
+        let reactor = &self.reactor;
+        let core = &self.reactor.0;
         drop(core.inbox.close());
         // A destructor may leave more work behind.
         loop {
             let tasks = core.tasks.borrow().keys();
-            tasks.into_iter().for_each(|key| _ = reactor.cancel_task(key));
+            for key in tasks {
+                reactor.cancel_task(key);
+            }
             let timers = core.timers.borrow().live.keys();
-            timers.into_iter().for_each(|key| _ = reactor.cancel_timer(key));
+            for key in timers {
+                reactor.cancel_timer(key);
+            }
             let jobs = core.jobs.borrow().keys();
-            jobs.into_iter().for_each(|key| _ = reactor.cancel_job(key));
+            for key in jobs {
+                reactor.cancel_job(key);
+            }
             let numbers = core.descriptors.borrow().numbers();
-            numbers.for_each(|fd| reactor.forget(fd));
+            for fd in numbers {
+                reactor.forget(fd);
+            }
             reactor.take_ready().for_each(drop);
             core.remotes.set(0);
             if !self.has_work() {

@@ -12,7 +12,7 @@ use super::{Core, Reactor};
 
 /// Which table a key is for.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+pub(super) enum WorkKind {
     Callback,
     Timer,
     Watcher,
@@ -24,7 +24,7 @@ pub(super) enum Kind {
 /// nothing, and however long it is kept, it never comes to name other work.
 pub struct Handle {
     core: Weak<Core>,
-    kind: Kind,
+    kind: WorkKind,
     pub(super) key: Key,
     own_flag: Cell<bool>,
     shared_flag: OnceCell<Rc<Cell<bool>>>,
@@ -32,7 +32,7 @@ pub struct Handle {
 
 impl Handle {
     #[inline]
-    pub(super) fn new(reactor: &Reactor, kind: Kind, key: Key) -> Self {
+    pub(super) fn new(reactor: &Reactor, kind: WorkKind, key: Key) -> Self {
         let core = Rc::downgrade(&reactor.0);
         Self { core, kind, key, own_flag: Cell::new(false), shared_flag: OnceCell::new() }
     }
@@ -45,11 +45,11 @@ impl Handle {
     #[inline]
     pub fn cancel(&self) -> bool {
         let was_in_time = self.reactor().is_some_and(|reactor| match self.kind {
-            Kind::Callback => reactor.cancel_callback(self.key),
-            Kind::Timer => reactor.cancel_timer(self.key),
-            Kind::Watcher => reactor.cancel_watcher(self.key),
-            Kind::Job => reactor.cancel_job(self.key),
-            Kind::Task => reactor.cancel_task(self.key),
+            WorkKind::Callback => reactor.cancel_callback(self.key),
+            WorkKind::Timer => reactor.cancel_timer(self.key),
+            WorkKind::Watcher => reactor.cancel_watcher(self.key),
+            WorkKind::Job => reactor.cancel_job(self.key),
+            WorkKind::Task => reactor.cancel_task(self.key),
         });
         if was_in_time {
             self.flag().set(true);
@@ -76,7 +76,8 @@ impl Handle {
 impl Clone for Handle {
     fn clone(&self) -> Self {
         self.shared_flag.get_or_init(|| Rc::new(self.own_flag.clone()));
-        let (own_flag, shared_flag) = (self.own_flag.clone(), self.shared_flag.clone());
+        let own_flag = self.own_flag.clone();
+        let shared_flag = self.shared_flag.clone();
         Self { core: self.core.clone(), kind: self.kind, key: self.key, own_flag, shared_flag }
     }
 }

@@ -1,7 +1,8 @@
 //! The way in from other threads: a list behind a lock, and a pipe to end the loop's sleep.
 //!
 //! The loop says under the lock that it is about to sleep, and only the first message after that
-//! writes to the pipe. So no message is missed, and a loop that is busy costs its senders no syscall.
+//! writes to the pipe. So no message is missed, and a loop that is busy costs its senders no
+//! syscall.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -12,26 +13,26 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rawloop_platform::sync::{Mutex, MutexGuard};
 use rawloop_platform::{Fd, Mode, OwnedFd, Result, pipe};
 
-use super::park::Alarm;
+use super::park::TaskWake;
 use super::pool::Finished;
 use super::{Origin, Outcome, Reactor, Refused};
 
 pub(super) enum Message {
     Post(Box<dyn FnOnce(&Reactor) + Send>),
-    Wake(Arc<Alarm>),
+    Wake(Arc<TaskWake>),
     Finished(Finished),
     /// The last clone of a [`Remote`] has gone.
-    Farewell,
+    RemoteDropped,
 }
 
 pub(super) struct Inbox {
     state: Mutex<State>,
     /// Spares a busy loop the lock. It may lag, so a loop that would sleep takes the lock anyway.
-    has_news: AtomicBool,
+    has_messages: AtomicBool,
     cap: usize,
     /// Both ends live as long as any sender, so a write can never raise SIGPIPE.
-    outlet: OwnedFd,
-    inlet: OwnedFd,
+    read_end: OwnedFd,
+    write_end: OwnedFd,
 }
 
 #[derive(Default)]
@@ -46,45 +47,52 @@ struct State {
 
 impl Inbox {
     pub fn new(cap: usize) -> Result<Self> {
-        let (outlet, inlet) = pipe(Mode::NonBlocking)?;
-        Ok(Self { state: Mutex::default(), has_news: AtomicBool::new(false), cap, outlet, inlet })
+        let (read_end, write_end) = pipe(Mode::NonBlocking)?;
+        Ok(Self {
+            state: Mutex::default(),
+            has_messages: AtomicBool::new(false),
+            cap,
+            read_end,
+            write_end,
+        })
     }
 
     /// Readable when the loop's sleep should end.
-    pub fn bell(&self) -> Fd {
-        self.outlet.fd()
+    pub fn wake_fd(&self) -> Fd {
+        self.read_end.fd()
     }
 
-    pub fn silence_bell(&self) {
-        let _ = self.outlet.read(&mut [0; 64]);
+    pub fn drain_wake_pipe(&self) {
+        let _ = self.read_end.read(&mut [0; 64]);
     }
 
     pub fn send(&self, message: Message) {
         let mut state = self.state.lock();
         if !state.is_closed {
             state.messages.push(message);
-            self.announce(state);
+            self.notify(state);
         }
     }
 
-    fn announce(&self, mut state: MutexGuard<'_, State>) {
-        self.has_news.store(true, Relaxed);
+    /// Flags the inbox as having something, and wakes the loop if it is asleep.
+    fn notify(&self, mut state: MutexGuard<'_, State>) {
+        self.has_messages.store(true, Relaxed);
         let was_asleep = take(&mut state.is_asleep);
         drop(state);
         if was_asleep {
             // A pipe that is full is readable already.
-            let _ = self.inlet.write(&[0]);
+            let _ = self.write_end.write(&[0]);
         }
     }
 
-    /// False if there is news, so that the loop must not sleep.
-    pub fn fall_asleep(&self) -> bool {
+    /// Tells senders that the loop is about to sleep. False if there are messages, so it must not.
+    pub fn prepare_to_sleep(&self) -> bool {
         let mut state = self.state.lock();
-        state.is_asleep = !self.has_news.load(Relaxed);
+        state.is_asleep = !self.has_messages.load(Relaxed);
         state.is_asleep
     }
 
-    pub fn wake_up(&self) {
+    pub fn finish_sleep(&self) {
         self.state.lock().is_asleep = false;
     }
 
@@ -101,13 +109,15 @@ impl Inbox {
 /// Something may be posted for as long as one exists, so that counts as work:
 /// [`run`](super::EventLoop::run) goes on until the last is dropped, or the loop is stopped.
 #[derive(Clone)]
-pub struct Remote(Arc<Line>);
+#[doc(alias = "Waker")]
+pub struct Remote(Arc<RemoteGuard>);
 
-struct Line(Arc<Inbox>);
+/// Tells the loop when the last clone of a [`Remote`] is dropped.
+struct RemoteGuard(Arc<Inbox>);
 
-impl Drop for Line {
+impl Drop for RemoteGuard {
     fn drop(&mut self) {
-        self.0.send(Message::Farewell);
+        self.0.send(Message::RemoteDropped);
     }
 }
 
@@ -121,27 +131,32 @@ impl Remote {
         F: FnOnce(&Reactor) -> R + Send + 'static,
         R: Outcome,
     {
-        let inbox = &self.0.0;
+        let inbox = self.inbox();
         let mut state = inbox.state.lock();
         if state.is_closed || state.posts >= inbox.cap {
             return Err(Refused(callback));
         }
         state.posts += 1;
-        state.messages.push(Message::Post(Box::new(|it| it.conclude(Origin::Queue, callback(it)))));
-        inbox.announce(state);
+        let post = |reactor: &Reactor| reactor.record_result(Origin::Queue, callback(reactor));
+        state.messages.push(Message::Post(Box::new(post)));
+        inbox.notify(state);
         Ok(())
     }
 
     /// Ends the loop's sleep, or if it is awake, keeps the next turn from sleeping.
     pub fn wake(&self) {
-        self.0.0.announce(self.0.0.state.lock());
+        self.inbox().notify(self.inbox().state.lock());
     }
 
     /// As [`Reactor::stop`].
     pub fn stop(&self) {
-        let mut state = self.0.0.state.lock();
+        let mut state = self.inbox().state.lock();
         state.wants_stop = true;
-        self.0.0.announce(state);
+        self.inbox().notify(state);
+    }
+
+    fn inbox(&self) -> &Inbox {
+        &self.0.0
     }
 }
 
@@ -149,16 +164,16 @@ impl Reactor {
     /// Makes a way to reach this loop from other threads.
     pub fn remote(&self) -> Remote {
         self.0.remotes.update(|count| count + 1);
-        Remote(Arc::new(Line(self.0.inbox.clone())))
+        Remote(Arc::new(RemoteGuard(self.0.inbox.clone())))
     }
 
     pub(super) fn read_inbox(&self) {
         let inbox = &self.0.inbox;
-        if !inbox.has_news.load(Relaxed) {
+        if !inbox.has_messages.load(Relaxed) {
             return;
         }
         let mut state = inbox.state.lock();
-        inbox.has_news.store(false, Relaxed);
+        inbox.has_messages.store(false, Relaxed);
         let State { messages, wants_stop, .. } = take(&mut *state);
         drop(state);
         if wants_stop {
@@ -167,9 +182,9 @@ impl Reactor {
         for message in messages {
             match message {
                 Message::Post(callback) => callback(self),
-                Message::Wake(alarm) => self.answer(&alarm),
+                Message::Wake(task_wake) => self.on_remote_wake(&task_wake),
                 Message::Finished(finished) => self.continue_job(finished),
-                Message::Farewell => self.0.remotes.update(|count| count - 1),
+                Message::RemoteDropped => self.0.remotes.update(|count| count - 1),
             }
         }
     }

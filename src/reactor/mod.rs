@@ -10,8 +10,10 @@
 //! - Whatever names a slot also carries the serial number of its owner, and is checked on use.
 //! - Other threads touch the inbox and the pool's queue, and nothing else.
 
-mod deadlines;
+pub(crate) mod deadlines;
 mod descriptors;
+#[cfg(feature = "cli")]
+mod drive;
 mod event_loop;
 mod handle;
 mod inbox;
@@ -21,8 +23,9 @@ mod pool;
 mod ready;
 mod registration;
 mod report;
-mod slab;
+pub(crate) mod slab;
 mod sleep;
+mod source;
 mod task;
 mod timers;
 mod watchers;
@@ -31,6 +34,8 @@ use alloc::rc::Rc;
 use alloc::sync::Arc;
 use core::cell::{Cell, RefCell};
 
+#[cfg(feature = "cli")]
+pub(crate) use self::drive::first_of;
 pub use self::event_loop::{EventLoop, Options};
 pub use self::handle::Handle;
 pub use self::inbox::Remote;
@@ -52,17 +57,18 @@ type Repeating = Rc<RefCell<dyn FnMut(&Reactor)>>;
 ///
 /// Work that is given after the loop has been dropped never runs.
 #[derive(Clone)]
+#[doc(alias = "Handle")]
 pub struct Reactor(Rc<Core>);
 
 struct Core {
-    ready: RefCell<ready::Queue>,
+    ready: RefCell<ready::ReadyQueue>,
     timers: RefCell<timers::Timers>,
     descriptors: RefCell<descriptors::Descriptors>,
     tasks: RefCell<task::Tasks>,
     polling: park::Polling,
     jobs: RefCell<slab::Slab<pool::Job>>,
     inbox: Arc<inbox::Inbox>,
-    /// How many families of [`Remote`] are alive.
+    /// How many [`Remote`]s are alive, where all the clones of one count as one.
     remotes: Cell<usize>,
     report: RefCell<report::Report>,
     is_stopping: Cell<bool>,

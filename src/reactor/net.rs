@@ -7,6 +7,7 @@ use rawloop_platform::{Mode, Result};
 
 use super::{Reactor, Registration};
 use crate::selector::Interest;
+use crate::tcp;
 
 /// A socket that clients connect to.
 pub struct TcpListener {
@@ -25,7 +26,9 @@ pub struct TcpStream {
 impl TcpListener {
     /// Listens at `address`. Port 0 picks a free port, and `::` takes IPv4 clients too.
     pub fn bind(reactor: &Reactor, address: SocketAddr) -> Result<Self> {
-        let socket = Listener::bind(address, Mode::NonBlocking)?;
+        let socket = tcp::listening_socket(address, Mode::NonBlocking)?;
+        socket.bind(address)?;
+        let socket = socket.listen(tcp::BACKLOG)?;
         let trigger = Some(reactor.trigger_for_tasks());
         Ok(Self { registration: Registration::new(reactor, socket.fd(), trigger)?, socket })
     }
@@ -51,7 +54,8 @@ impl TcpListener {
 impl TcpStream {
     /// Connects, and parks until the handshake is over.
     pub async fn connect(reactor: &Reactor, to: SocketAddr) -> Result<Self> {
-        let stream = Self::from_socket(reactor, Stream::start_connect(to, None)?)?;
+        let socket = tcp::socket(to, Mode::NonBlocking)?.connect(to)?;
+        let stream = Self::from_socket(reactor, socket)?;
         stream.registration.ready(Interest::WRITE).await?;
         stream.socket().take_error()?;
         Ok(stream)
@@ -83,7 +87,7 @@ impl TcpStream {
     ///
     /// If the future is dropped, as by a timeout, nothing has been read.
     pub fn read(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
-        self.registration.attempt(Interest::READ, move || self.socket().receive(buffer))
+        self.registration.attempt(Interest::READ, move || self.socket().recv(buffer))
     }
 
     /// Waits for room, sends as much as fits, and says how much that was. It never raises SIGPIPE.

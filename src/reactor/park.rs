@@ -1,8 +1,8 @@
 //! Parking a task, and making it ready again.
 //!
 //! A `Waker` may be used from any thread, and without thread-local storage we cannot tell which, so
-//! it has to go through the inbox and its lock. The loop's own futures avoid that: when they see the
-//! running task's waker, they note the task's key instead.
+//! it has to go through the inbox and its lock. The loop's own futures avoid that: when they see
+//! the running task's waker, they note the task's key instead.
 //!
 //! So most tasks never need a waker of their own. They are polled with a spare one, and only a task
 //! that lets a clone of it escape gets to keep it. No waker ever passes to another task.
@@ -24,21 +24,21 @@ use super::slab::Key;
 /// The calls that a task may make without waiting before the others have their turn.
 const BUDGET: u8 = 16;
 
-/// Whom to tell when a wait is over.
+/// Whom to wake when a wait is over.
 pub(super) enum Parked {
     Task(Key),
-    /// Somebody stands between the task and our future, as `FuturesUnordered` does.
+    /// Our future is being polled with another waker than its task's, as by `FuturesUnordered`.
     Waker(Waker),
 }
 
 /// What is behind a task's `Waker`.
-pub(super) struct Alarm {
+pub(super) struct TaskWake {
     inbox: Arc<Inbox>,
     task: Mutex<Key>,
     is_in_inbox: Mutex<bool>,
 }
 
-impl Wake for Alarm {
+impl Wake for TaskWake {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -50,8 +50,11 @@ impl Wake for Alarm {
     }
 }
 
-/// An alarm, and a waker made of it, so that a poll costs no atomic count.
-pub(super) struct TaskWaker(Arc<Alarm>, Waker);
+/// A [`TaskWake`] and a `Waker` made of it once, so that a poll need not touch its atomic count.
+pub(super) struct TaskWaker {
+    wake: Arc<TaskWake>,
+    waker: Waker,
+}
 
 /// The poll that is in progress.
 #[derive(Default)]
@@ -78,10 +81,10 @@ impl Reactor {
     /// Spends one unit of the task's budget, and yields if it has run out. Every call on a socket
     /// does this; a long loop that makes none should do it itself.
     pub fn cooperate(&self) -> impl Future<Output = ()> {
-        poll_fn(|context| self.spend(context))
+        poll_fn(|context| self.spend_budget(context))
     }
 
-    pub(super) fn spend(&self, context: &Context<'_>) -> Poll<()> {
+    pub(super) fn spend_budget(&self, context: &Context<'_>) -> Poll<()> {
         let Polling { current, budget, .. } = &self.0.polling;
         if budget.get() == 0 && current.get().is_some() {
             self.wake(self.park(context));
@@ -91,6 +94,7 @@ impl Reactor {
         Poll::Ready(())
     }
 
+    /// How to wake whoever is being polled with `context`.
     pub(super) fn park(&self, context: &Context<'_>) -> Parked {
         match self.0.polling.current.get() {
             Some((task, waker)) if waker == context.waker().data() => Parked::Task(task),
@@ -114,9 +118,10 @@ impl Reactor {
         }
     }
 
-    pub(super) fn answer(&self, alarm: &Alarm) {
-        *alarm.is_in_inbox.lock() = false;
-        self.queue_task(*alarm.task.lock());
+    /// Queues the task whose `Waker` has sent this through the inbox.
+    pub(super) fn on_remote_wake(&self, task_wake: &TaskWake) {
+        *task_wake.is_in_inbox.lock() = false;
+        self.queue_task(*task_wake.task.lock());
     }
 
     /// Calls `poll` with a fresh budget, and with the task's `own` waker or else the spare.
@@ -128,24 +133,32 @@ impl Reactor {
         poll: impl FnOnce(&mut Context<'_>) -> T,
     ) -> T {
         let Polling { current, budget, spare } = &self.0.polling;
-        let is_lent = own.is_none();
-        let waker = own.take().or_else(|| spare.take()).unwrap_or_else(|| self.new_waker());
-        current.set(Some((task, waker.1.data())));
+        let uses_spare = own.is_none();
+        let task_waker = own.take().or_else(|| spare.take()).unwrap_or_else(|| self.new_waker());
+        current.set(Some((task, task_waker.waker.data())));
         budget.set(BUDGET);
-        let polled = poll(&mut Context::from_waker(&waker.1));
+        let polled = poll(&mut Context::from_waker(&task_waker.waker));
         current.set(None);
-        // Two references are our own. A wake-up leaves a third in the inbox, so it counts too.
-        match is_lent {
-            true if Arc::strong_count(&waker.0) == 2 => spare.set(Some(waker)),
-            true => *own.insert(waker).0.task.lock() = task,
-            false => *own = Some(waker),
+
+        if !uses_spare {
+            *own = Some(task_waker);
+        } else if Arc::strong_count(&task_waker.wake) == 2 {
+            // Both references are our own, so no clone has escaped and the next task may use it.
+            spare.set(Some(task_waker));
+        } else {
+            // A clone has escaped, or a wake-up is in the inbox. It is this task's for good.
+            *task_waker.wake.task.lock() = task;
+            *own = Some(task_waker);
         }
         polled
     }
 
     fn new_waker(&self) -> Box<TaskWaker> {
-        let (task, is_in_inbox) = Default::default();
-        let alarm = Arc::new(Alarm { inbox: self.0.inbox.clone(), task, is_in_inbox });
-        Box::new(TaskWaker(alarm.clone(), alarm.into()))
+        let wake = Arc::new(TaskWake {
+            inbox: self.0.inbox.clone(),
+            task: Mutex::default(),
+            is_in_inbox: Mutex::default(),
+        });
+        Box::new(TaskWaker { waker: wake.clone().into(), wake })
     }
 }

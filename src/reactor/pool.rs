@@ -18,7 +18,7 @@ use rawloop_platform::sync::{Condvar, Mutex};
 use rawloop_platform::time::Instant;
 use rawloop_platform::{Errno, Result};
 
-use super::handle::Kind;
+use super::handle::WorkKind;
 use super::inbox::{Inbox, Message};
 use super::slab::Key;
 use super::{Handle, Origin, Outcome, Reactor};
@@ -40,7 +40,7 @@ pub struct Pool(Rc<Owner>);
 
 struct Owner {
     reactor: Reactor,
-    most_threads: usize,
+    max_threads: usize,
     spawner: Box<dyn Fn(Work) -> Result<()>>,
     shared: Arc<Shared>,
 }
@@ -66,7 +66,7 @@ pub(super) struct Job {
     then: Continuation,
 }
 
-/// A thread's word that a job is over.
+/// What a thread sends to the loop when a job is over.
 pub(super) struct Finished {
     key: Key,
     waited: Duration,
@@ -79,16 +79,17 @@ impl Pool {
     ///
     /// Cancelling takes the work out of the queue. Work that has begun runs to its end, but `then`
     /// is not called. Nor is it if the work panics, which is listed as a failure.
+    #[doc(alias = "spawn_blocking")]
     pub fn submit<T: Send + 'static, R: Outcome>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
         then: impl FnOnce(&Reactor, T) -> R + 'static,
     ) -> Result<Handle> {
         let key = self.enqueue(work, |reactor, output| match output {
-            Some(output) => reactor.conclude(Origin::Pool, then(reactor, output)),
-            None => reactor.conclude(Origin::Pool, Err("the pool's work panicked")),
+            Some(output) => reactor.record_result(Origin::Pool, then(reactor, output)),
+            None => reactor.record_result(Origin::Pool, Err("the pool's work panicked")),
         })?;
-        Ok(Handle::new(&self.0.reactor, Kind::Job, key))
+        Ok(Handle::new(&self.0.reactor, WorkKind::Job, key))
     }
 
     /// Runs `work` on a thread while the task is parked. Dropping the future cancels the job.
@@ -98,15 +99,19 @@ impl Pool {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let meeting = Rc::new((Cell::new(None), Cell::new(None)));
-        let (theirs, reactor) = (meeting.clone(), &self.0.reactor);
+        // The job's result, and the task that waits for it.
+        let oneshot = Rc::new((Cell::new(None), Cell::new(None)));
+        let shared_clone = oneshot.clone();
+        let reactor = &self.0.reactor;
         let key = self.enqueue(work, move |reactor, output| {
-            let (result, parked) = &*theirs;
+            let (result, parked) = &*shared_clone;
             result.set(Some(output.ok_or(Errno::ECANCELED)));
-            parked.take().into_iter().for_each(|parked| reactor.wake(parked));
+            if let Some(parked) = parked.take() {
+                reactor.wake(parked);
+            }
         })?;
         let _cancel = CancelOnDrop(reactor, key);
-        let (result, parked) = &*meeting;
+        let (result, parked) = &*oneshot;
         poll_fn(|context| {
             parked.set(Some(reactor.park(context)));
             result.take().map_or(Poll::Pending, Poll::Ready)
@@ -121,26 +126,30 @@ impl Pool {
     ) -> Result<Key> {
         let Owner { reactor, shared, .. } = &*self.0;
         let then: Continuation = Box::new(|reactor, output| {
-            then(reactor, output.and_then(|it| it.downcast().ok()).map(|it| *it))
+            then(reactor, output.and_then(|output| output.downcast().ok()).map(|output| *output))
         });
         let key = reactor.0.jobs.borrow_mut().insert(|| Job { pool: self.clone(), then });
         let work = Box::new(|| Box::new(work()) as Output);
         shared.queue.lock().waiting.insert(key, (Instant::now(), work));
         shared.changed.notify_one();
-        self.hire().inspect_err(|_| _ = reactor.cancel_job(key)).map(|()| key)
+        if let Err(error) = self.spawn_worker() {
+            reactor.cancel_job(key);
+            return Err(error);
+        }
+        Ok(key)
     }
 
     /// Starts a thread if a job would otherwise wait. Failing to matters only if there is none.
-    fn hire(&self) -> Result<()> {
-        let Owner { most_threads, spawner, shared, .. } = &*self.0;
+    fn spawn_worker(&self) -> Result<()> {
+        let Owner { max_threads, spawner, shared, .. } = &*self.0;
         let mut queue = shared.queue.lock();
-        if queue.threads >= (queue.busy + queue.waiting.len()).min(*most_threads) {
+        if queue.threads >= (queue.busy + queue.waiting.len()).min(*max_threads) {
             return Ok(());
         }
         queue.threads += 1;
         drop(queue);
-        let theirs = shared.clone();
-        spawner(Box::new(move || theirs.serve())).or_else(|error| {
+        let shared_clone = shared.clone();
+        spawner(Box::new(move || shared_clone.serve())).or_else(|error| {
             let mut queue = shared.queue.lock();
             queue.threads -= 1;
             if queue.threads == 0 { Err(error) } else { Ok(()) }
@@ -149,7 +158,7 @@ impl Pool {
 
     /// Replaces a thread that a panic has ended. If there can be none, the jobs that wait fail too.
     fn recover(&self) {
-        if self.hire().is_err() {
+        if self.spawn_worker().is_err() {
             let shared = &self.0.shared;
             let waiting = core::mem::take(&mut shared.queue.lock().waiting);
             for (key, (since, _)) in waiting {
@@ -176,6 +185,8 @@ impl Drop for Owner {
 }
 
 impl Shared {
+    /// The life of one thread: take the oldest job, run it without the lock, and sleep if none
+    /// waits.
     fn serve(self: &Arc<Self>) {
         let mut queue = self.queue.lock();
         while !queue.is_closed {
@@ -203,35 +214,42 @@ struct Running<'a> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let (key, waited, output) = (self.key, self.waited, self.output.take());
+        let key = self.key;
+        let waited = self.waited;
+        let output = self.output.take();
         let mut queue = self.shared.queue.lock();
         queue.busy -= 1;
-        queue.threads -= usize::from(output.is_none());
+        // With no output, the work has panicked and this thread is ending.
+        let has_panicked = output.is_none();
+        if has_panicked {
+            queue.threads -= 1;
+        }
         drop(queue);
-        if output.is_none() {
+        if has_panicked {
             let shared = self.shared.clone();
-            self.shared.inbox.send(Message::Post(Box::new(move |it| it.recover_pool(&shared))));
+            self.shared
+                .inbox
+                .send(Message::Post(Box::new(move |reactor| reactor.recover_pool(&shared))));
         }
         self.shared.inbox.send(Message::Finished(Finished { key, waited, output }));
     }
 }
 
 impl Reactor {
-    /// Makes a pool of at most `most_threads`, and at least one.
+    /// Makes a pool of at most `max_threads`, and at least one.
     ///
     /// The library cannot know how your program starts a thread, so `spawner` does that. With `std`
     /// it is `|work| { std::thread::spawn(work); Ok(()) }`.
-    pub fn pool(
-        &self,
-        most_threads: usize,
-        spawner: impl Fn(Work) -> Result<()> + 'static,
-    ) -> Pool {
-        let (queue, changed) = Default::default();
+    pub fn pool(&self, max_threads: usize, spawner: impl Fn(Work) -> Result<()> + 'static) -> Pool {
         Pool(Rc::new(Owner {
             reactor: self.clone(),
-            most_threads: most_threads.max(1),
+            max_threads: max_threads.max(1),
             spawner: Box::new(spawner),
-            shared: Arc::new(Shared { queue, changed, inbox: self.0.inbox.clone() }),
+            shared: Arc::new(Shared {
+                queue: Mutex::default(),
+                changed: Condvar::default(),
+                inbox: self.0.inbox.clone(),
+            }),
         }))
     }
 
@@ -243,7 +261,10 @@ impl Reactor {
 
     pub(super) fn continue_job(&self, finished: Finished) {
         let Finished { key, waited, output } = finished;
-        self.count(|it| (it.pool_jobs, it.pool_wait) = (it.pool_jobs + 1, it.pool_wait + waited));
+        self.count(|statistics| {
+            statistics.pool_jobs += 1;
+            statistics.pool_wait += waited;
+        });
         let job = self.0.jobs.borrow_mut().remove(key);
         if let Some(job) = job {
             (job.then)(self, output);

@@ -1,12 +1,13 @@
 //! The ready queue: callbacks and tasks that wait for nothing but their turn.
 //!
-//! Entries are numbered as they come, so a handle finds its entry by subtraction and needs no table.
-//! A turn runs only what was there when it began, which is why nothing here can starve the rest.
+//! Entries are numbered as they come, so a handle finds its entry by subtraction and needs no
+//! table. A turn runs only what was there when it began, which is why nothing here can starve the
+//! rest.
 
 use alloc::collections::VecDeque;
 use core::fmt;
 
-use super::handle::Kind;
+use super::handle::WorkKind;
 use super::slab::Key;
 use super::{Callback, Handle, Origin, Outcome, Reactor};
 
@@ -27,7 +28,7 @@ impl<F> fmt::Debug for Refused<F> {
 
 impl<F> core::error::Error for Refused<F> {}
 
-pub(super) struct Queue {
+pub(super) struct ReadyQueue {
     /// A callback that is cancelled leaves a gap.
     entries: VecDeque<Option<Callback>>,
     gaps: usize,
@@ -36,7 +37,7 @@ pub(super) struct Queue {
     cap: usize,
 }
 
-impl Queue {
+impl ReadyQueue {
     pub fn new(cap: usize) -> Self {
         Self { entries: VecDeque::new(), gaps: 0, first: 0, cap }
     }
@@ -64,8 +65,8 @@ impl Queue {
     }
 
     fn remove(&mut self, key: Key) -> Option<Callback> {
-        let place = key.serial.checked_sub(self.first)?;
-        self.entries.get_mut(place as usize)?.take().inspect(|_| self.gaps += 1)
+        let position = key.serial.checked_sub(self.first)?;
+        self.entries.get_mut(position as usize)?.take().inspect(|_| self.gaps += 1)
     }
 }
 
@@ -83,8 +84,8 @@ impl Reactor {
         if queue.entries.len() - queue.gaps >= queue.cap {
             return Err(Refused(callback));
         }
-        let key = queue.push(|reactor| reactor.conclude(Origin::Queue, callback(reactor)));
-        Ok(Handle::new(self, Kind::Callback, key))
+        let key = queue.push(|reactor| reactor.record_result(Origin::Queue, callback(reactor)));
+        Ok(Handle::new(self, WorkKind::Callback, key))
     }
 
     pub(super) fn cancel_callback(&self, key: Key) -> bool {

@@ -1,8 +1,9 @@
 //! Descriptors for tasks: try the call, park on `EAGAIN`, and be made ready by the selector.
 //!
-//! With epoll and kqueue a descriptor is registered once, for both directions and edge-triggered, so
-//! parking costs no syscall. An edge is reported only once, and so is remembered until a task has
-//! come for it. `select` and `poll` have no edges; there it is watched only while a task is parked.
+//! With epoll and kqueue a descriptor is registered once, for both directions and edge-triggered,
+//! so parking costs no syscall. An edge is reported only once, and so is remembered until a task
+//! has come for it. `select` and `poll` have no edges; there it is watched only while a task is
+//! parked.
 //!
 //! A task parks only after `EAGAIN`, never after a short read, which could leave a FIN unseen.
 
@@ -13,53 +14,12 @@ use core::task::{Context, Poll, ready};
 use rawloop_platform::{Errno, Fd, OwnedFd, Result};
 
 use super::Reactor;
-use super::descriptors::{Audience, Descriptors, Entry, fd_of};
-use super::park::Parked;
+use super::descriptors::fd_of;
+use super::source::{Source, Subscriber, Waiter, WaiterId, Waiters};
 use crate::selector::{Event, Interest, Trigger};
 
-/// What is known of a descriptor, and the tasks that are parked on it.
-#[derive(Default)]
-pub(super) struct Waiters {
-    /// The directions that have been reported, and not tried since.
-    ready: Interest,
-    has_hung_up: bool,
-    /// In the order of their tickets.
-    parked: Vec<Waiter>,
-    next_ticket: Ticket,
-}
-
-type Ticket = u64;
-
-pub(super) struct Waiter {
-    ticket: Ticket,
-    interest: Interest,
-    parked: Parked,
-}
-
-impl Waiters {
-    fn of(entry: Option<&mut Entry>) -> Option<&mut Self> {
-        match &mut entry?.audience {
-            Audience::Tasks(waiters) => Some(waiters),
-            Audience::Callbacks(_) => None,
-        }
-    }
-
-    fn place(&self, ticket: Ticket) -> Option<usize> {
-        self.parked.binary_search_by_key(&ticket, |waiter| waiter.ticket).ok()
-    }
-}
-
-impl Descriptors {
-    /// Where there are no edges, has `fd` watched for just what its tasks are parked on.
-    fn follow_waiters(&mut self, fd: Fd) -> Result<()> {
-        let entry = self.get(fd).filter(|entry| entry.trigger != Some(Trigger::Edge));
-        let Some(waiters) = Waiters::of(entry) else { return Ok(()) };
-        let interest = waiters.parked.iter().map(|waiter| waiter.interest).collect();
-        self.ask(fd, interest)
-    }
-}
-
 /// Lets any number of tasks wait for a non-blocking descriptor. Drop it before that is closed.
+#[doc(alias = "AsyncFd")]
 pub struct Registration {
     pub(super) reactor: Reactor,
     fd: Fd,
@@ -73,15 +33,17 @@ impl Registration {
         interest: Interest,
         mut call: impl FnMut() -> Result<T>,
     ) -> impl Future<Output = Result<T>> {
-        let mut wait = Wait { registration: self, interest, ticket: None };
+        let mut wait = Wait { registration: self, interest, id: None };
         poll_fn(move |context| {
             loop {
-                if wait.ticket.is_some() {
+                // If we were parked, go on only once an event has come.
+                if wait.id.is_some() {
                     ready!(wait.poll(context))?;
                 }
-                ready!(self.reactor.spend(context));
+                ready!(self.reactor.spend_budget(context));
                 match call() {
                     Err(Errno::EINTR) => {}
+                    // Whatever readiness was remembered is used up, so park until there is more.
                     Err(Errno::EAGAIN) => {
                         self.with_waiters(|waiters| waiters.ready -= interest);
                         ready!(wait.poll(context))?;
@@ -95,7 +57,7 @@ impl Registration {
     /// Parks until `interest` is worth another try. Await it only after a call has failed with
     /// `EAGAIN`: readiness that was there before may never be reported again.
     pub fn ready(&self, interest: Interest) -> impl Future<Output = Result<()>> {
-        let mut wait = Wait { registration: self, interest, ticket: None };
+        let mut wait = Wait { registration: self, interest, id: None };
         poll_fn(move |context| wait.poll(context))
     }
 
@@ -108,11 +70,11 @@ impl Registration {
     /// `trigger` is `None` for a descriptor that is always ready.
     pub(super) fn new(reactor: &Reactor, fd: Fd, trigger: Option<Trigger>) -> Result<Self> {
         let descriptors = &reactor.0.descriptors;
-        descriptors.borrow_mut().insert(fd, trigger, Audience::Tasks(Waiters::default()))?;
+        descriptors.borrow_mut().insert(fd, trigger, Subscriber::Tasks(Waiters::default()))?;
         let this = Self { reactor: reactor.clone(), fd };
         // Even without edges this shows now, and not at the first wait, whether there is room.
-        descriptors.borrow_mut().ask(fd, Interest::all())?;
-        descriptors.borrow_mut().follow_waiters(fd)?;
+        descriptors.borrow_mut().set_interest(fd, Interest::all())?;
+        descriptors.borrow_mut().sync_interest(fd)?;
         Ok(this)
     }
 
@@ -122,7 +84,7 @@ impl Registration {
 
     fn with_waiters<T>(&self, action: impl FnOnce(&mut Waiters) -> T) -> T {
         let mut descriptors = self.reactor.0.descriptors.borrow_mut();
-        action(Waiters::of(descriptors.get(self.fd)).expect("a registration owns its entry"))
+        action(descriptors.waiters(self.fd).expect("a registration owns its entry"))
     }
 }
 
@@ -132,42 +94,35 @@ impl Drop for Registration {
     }
 }
 
-/// One task's wait. It is over when an event has taken its ticket off the list.
+/// One task's wait. It is over when an event has taken its waiter off the list.
 struct Wait<'a> {
     registration: &'a Registration,
     interest: Interest,
-    ticket: Option<Ticket>,
+    /// Its waiter, from when it parks until it sees that the wait is over.
+    id: Option<WaiterId>,
 }
 
 impl Wait<'_> {
     fn poll(&mut self, context: &Context<'_>) -> Poll<Result<()>> {
         let Registration { reactor, fd } = self.registration;
-        let (interest, mut parked) = (self.interest, Some(reactor.park(context)));
-        self.ticket = self.registration.with_waiters(|waiters| {
-            match self.ticket.map(|ticket| waiters.place(ticket)) {
-                Some(Some(place)) => {
-                    core::mem::swap(&mut waiters.parked[place].parked, parked.as_mut()?);
-                    self.ticket
-                }
-                None if !waiters.ready.intersects(interest) => {
-                    waiters.next_ticket += 1;
-                    let waiter =
-                        Waiter { ticket: waiters.next_ticket, interest, parked: parked.take()? };
-                    // Most descriptors only ever have one, where a `Vec` would make room for four.
-                    waiters.parked.reserve_exact(usize::from(waiters.parked.is_empty()));
-                    waiters.parked.push(waiter);
-                    Some(waiters.next_ticket)
-                }
-                _ => {
-                    waiters.ready -= interest;
-                    None
-                }
-            }
-        });
-        if self.ticket.is_none() {
+        // Declared before the borrow, so that a waker's destructor runs after it has ended.
+        let mut parked = reactor.park(context);
+        let mut descriptors = reactor.0.descriptors.borrow_mut();
+        let waiters = descriptors.waiters(*fd).expect("a registration owns its entry");
+
+        let position = self.id.and_then(|id| waiters.position(id));
+        if let Some(position) = position {
+            // It is still parked, and may have a new waker.
+            core::mem::swap(&mut waiters.parked[position].parked, &mut parked);
+        } else if self.id.is_some() || waiters.ready.intersects(self.interest) {
+            // An event has come, since it parked or before it had to.
+            waiters.ready -= self.interest;
+            self.id = None;
             return Poll::Ready(Ok(()));
+        } else {
+            self.id = Some(waiters.push(self.interest, parked));
         }
-        reactor.0.descriptors.borrow_mut().follow_waiters(*fd)?;
+        descriptors.sync_interest(*fd)?;
         Poll::Pending
     }
 }
@@ -175,9 +130,12 @@ impl Wait<'_> {
 impl Drop for Wait<'_> {
     /// The selector is left as it is. If it reports once more, that puts it right.
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
-            let leave = |it: &mut Waiters| it.place(ticket).map(|place| it.parked.remove(place));
-            drop(self.registration.with_waiters(leave));
+        if let Some(id) = self.id {
+            let removed = self.registration.with_waiters(|waiters| {
+                let position = waiters.position(id)?;
+                Some(waiters.parked.remove(position))
+            });
+            drop(removed);
         }
     }
 }
@@ -197,13 +155,20 @@ impl Reactor {
 
     /// Runs the tasks that were parked for `event`. `woken` is empty before and after.
     pub(super) fn resume_waiters(&self, event: Event, woken: &mut Vec<Waiter>) {
-        if let Some(waiters) = Waiters::of(self.0.descriptors.borrow_mut().addressee(event.token)) {
+        debug_assert!(woken.is_empty());
+        let mut descriptors = self.0.descriptors.borrow_mut();
+        if let Some(waiters) = descriptors.entry_for_token(event.token).and_then(Source::waiters) {
             waiters.ready |= event.ready;
             waiters.has_hung_up |= event.hung_up;
-            woken.extend(waiters.parked.extract_if(.., |it| it.interest.intersects(event.ready)));
+            woken.extend(
+                waiters.parked.extract_if(.., |waiter| waiter.interest.intersects(event.ready)),
+            );
         }
-        woken.drain(..).for_each(|waiter| self.resume(waiter.parked));
+        drop(descriptors);
+        for waiter in woken.drain(..) {
+            self.resume(waiter.parked);
+        }
         // This can only ask for less, which does not fail.
-        let _ = self.0.descriptors.borrow_mut().follow_waiters(fd_of(event.token));
+        let _ = self.0.descriptors.borrow_mut().sync_interest(fd_of(event.token));
     }
 }

@@ -19,7 +19,7 @@ pub struct Statistics {
     pub turns: u64,
     /// Callbacks that have run, of every [`Origin`].
     pub callbacks: u64,
-    /// Timers that have fired: a task's sleep is one, and so is each beat of an interval.
+    /// Timers that have fired: a task's sleep is one, and so is each tick of an interval.
     pub timers: u64,
     /// Reports that a watched descriptor was ready.
     pub io_events: u64,
@@ -102,8 +102,8 @@ impl Reactor {
 
     /// Accounts for a callback that has returned.
     #[inline]
-    pub(super) fn conclude(&self, origin: Origin, outcome: impl Outcome) {
-        self.count(|it| it.callbacks += 1);
+    pub(super) fn record_result(&self, origin: Origin, outcome: impl Outcome) {
+        self.count(|statistics| statistics.callbacks += 1);
         if let Some(error) = outcome.into_error() {
             drop(self.record(Failure { origin, error }));
         }

@@ -57,7 +57,7 @@ impl<T> Slab<T> {
     }
 
     /// If every slot is vacant, has them used in order again, which the cache is best at.
-    pub fn tidy(&mut self) {
+    pub fn reset_if_empty(&mut self) {
         if self.len() == 0 {
             self.slots.clear();
             self.vacant.clear();

@@ -12,39 +12,44 @@ use core::task::{Context, Poll};
 
 use rawloop_platform::{Errno, Result};
 
-use super::handle::Kind;
+use super::handle::WorkKind;
 use super::park::{Parked, TaskWaker};
 use super::slab::{Key, Slab};
 use super::{Handle, Reactor};
 
 /// A future of any type. Wrapping it in an `async` block instead would store it twice.
 trait AnyFuture {
-    /// The output is boxed if it `is_wanted`, and otherwise dropped.
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>, is_wanted: bool) -> Poll<Output>;
+    /// The output is boxed if there is a [`Task`] to come for it, and otherwise dropped.
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>, has_join_handle: bool)
+    -> Poll<Output>;
 }
 
 /// `None` if the task was cancelled, or if nobody wants it.
 type Output = Option<Box<dyn Any>>;
 
 impl<F: Future<Output: 'static>> AnyFuture for F {
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>, is_wanted: bool) -> Poll<Output> {
-        Future::poll(self, context).map(|output| is_wanted.then(|| Box::new(output) as _))
+    fn poll(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        has_join_handle: bool,
+    ) -> Poll<Output> {
+        Future::poll(self, context).map(|output| has_join_handle.then(|| Box::new(output) as _))
     }
 }
 
-struct Slot {
+struct TaskSlot {
     /// It is out of its slot while it is being polled.
     future: Option<Pin<Box<dyn AnyFuture>>>,
-    links: Option<Box<Links>>,
-    is_over: bool,
+    extras: Option<Box<TaskExtras>>,
+    is_finished: bool,
     is_queued: bool,
     /// Whether its [`Task`] is still there.
-    is_wanted: bool,
+    has_join_handle: bool,
 }
 
 /// What a task that only serves a socket never needs, and so is kept out of its slot.
 #[derive(Default)]
-struct Links {
+struct TaskExtras {
     waker: Option<Box<TaskWaker>>,
     joiner: Option<Parked>,
     output: Output,
@@ -52,7 +57,7 @@ struct Links {
 
 #[derive(Default)]
 pub(super) struct Tasks {
-    slots: Slab<Slot>,
+    slots: Slab<TaskSlot>,
     pub unfinished: usize,
 }
 
@@ -61,13 +66,14 @@ impl Tasks {
         self.slots.keys()
     }
 
-    fn unfinished(&mut self, key: Key) -> Option<&mut Slot> {
-        self.slots.get_mut(key).filter(|slot| !slot.is_over)
+    fn unfinished(&mut self, key: Key) -> Option<&mut TaskSlot> {
+        self.slots.get_mut(key).filter(|slot| !slot.is_finished)
     }
 }
 
 /// A spawned task. Awaiting it gives the task's output, or `ECANCELED`. Dropping it lets the task
 /// run on, and the output is then dropped too, even if it is an error.
+#[doc(alias = "JoinHandle")]
 pub struct Task<T> {
     handle: Handle,
     output: PhantomData<fn() -> T>,
@@ -75,6 +81,7 @@ pub struct Task<T> {
 
 impl<T> Task<T> {
     /// Drops the task's future, as [`Handle::cancel`] describes.
+    #[doc(alias = "abort")]
     pub fn cancel(&self) -> bool {
         self.handle.cancel()
     }
@@ -87,7 +94,9 @@ impl<T> Task<T> {
     /// Whether it has returned or been cancelled, so that awaiting it would not wait.
     pub fn is_finished(&self) -> bool {
         let key = self.handle.key;
-        self.handle.reactor().is_none_or(|it| it.0.tasks.borrow_mut().unfinished(key).is_none())
+        self.handle
+            .reactor()
+            .is_none_or(|reactor| reactor.0.tasks.borrow_mut().unfinished(key).is_none())
     }
 
     /// A way to cancel it while somebody else awaits it.
@@ -104,11 +113,11 @@ impl<T: 'static> Future for Task<T> {
         let mut joiner = Some(reactor.park(context));
         let mut tasks = reactor.0.tasks.borrow_mut();
         let slot = tasks.slots.get_mut(self.handle.key).ok_or(Errno::ECANCELED)?;
-        if !slot.is_over {
-            core::mem::swap(&mut slot.links.get_or_insert_default().joiner, &mut joiner);
+        if !slot.is_finished {
+            core::mem::swap(&mut slot.extras.get_or_insert_default().joiner, &mut joiner);
             return Poll::Pending;
         }
-        let output = slot.links.as_mut().and_then(|links| links.output.take()?.downcast().ok());
+        let output = slot.extras.as_mut().and_then(|extras| extras.output.take()?.downcast().ok());
         Poll::Ready(output.map(|output| *output).ok_or(Errno::ECANCELED))
     }
 }
@@ -127,13 +136,18 @@ impl Reactor {
     #[inline]
     pub fn spawn<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
         let future = Some(Box::pin(future) as _);
-        let slot =
-            || Slot { future, links: None, is_over: false, is_queued: true, is_wanted: true };
+        let slot = || TaskSlot {
+            future,
+            extras: None,
+            is_finished: false,
+            is_queued: true,
+            has_join_handle: true,
+        };
         let mut tasks = self.0.tasks.borrow_mut();
         tasks.unfinished += 1;
         let key = tasks.slots.insert(slot);
         self.0.ready.borrow_mut().push(move |reactor| reactor.poll_task(key, true));
-        Task { handle: Handle::new(self, Kind::Task, key), output: PhantomData }
+        Task { handle: Handle::new(self, WorkKind::Task, key), output: PhantomData }
     }
 
     pub(super) fn queue_task(&self, key: Key) {
@@ -146,24 +160,25 @@ impl Reactor {
 
     /// A task that is queued has its turn from there, whatever else becomes ready for it.
     pub(super) fn poll_task(&self, key: Key, from_queue: bool) {
+        // Take the future out of its slot, since polling it may spawn or cancel tasks.
         let mut tasks = self.0.tasks.borrow_mut();
         let slot = tasks.slots.get_mut(key).filter(|slot| slot.is_queued == from_queue);
         let Some(slot) = slot else { return };
         let Some(mut future) = slot.future.take() else { return };
-        let mut waker = slot.links.as_mut().and_then(|links| links.waker.take());
-        let is_wanted = slot.is_wanted;
+        let mut waker = slot.extras.as_mut().and_then(|extras| extras.waker.take());
+        let has_join_handle = slot.has_join_handle;
         slot.is_queued = false;
         drop(tasks);
 
-        match self.with_context(key, &mut waker, |context| future.as_mut().poll(context, is_wanted))
-        {
+        let poll = |context: &mut Context<'_>| future.as_mut().poll(context, has_join_handle);
+        match self.with_context(key, &mut waker, poll) {
             Poll::Ready(output) => _ = self.end_task(key, output),
-            // If it has cancelled itself, the future is dropped here.
+            // Put it back. If it has cancelled itself meanwhile, it is dropped here instead.
             Poll::Pending => {
                 if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key) {
                     slot.future = Some(future);
                     if waker.is_some() {
-                        slot.links.get_or_insert_default().waker = waker;
+                        slot.extras.get_or_insert_default().waker = waker;
                     }
                 }
             }
@@ -179,13 +194,13 @@ impl Reactor {
     fn end_task(&self, key: Key, output: Output) -> bool {
         let mut tasks = self.0.tasks.borrow_mut();
         let Some(slot) = tasks.unfinished(key) else { return false };
-        slot.is_over = true;
-        let (future, joiner) =
-            (slot.future.take(), slot.links.as_mut().and_then(|links| links.joiner.take()));
+        slot.is_finished = true;
+        let future = slot.future.take();
+        let joiner = slot.extras.as_mut().and_then(|extras| extras.joiner.take());
         if output.is_some() {
-            slot.links.get_or_insert_default().output = output;
+            slot.extras.get_or_insert_default().output = output;
         }
-        let removed = if slot.is_wanted { None } else { tasks.slots.remove(key) };
+        let removed = if slot.has_join_handle { None } else { tasks.slots.remove(key) };
         tasks.unfinished -= 1;
         drop(tasks);
         drop((future, removed));
@@ -199,7 +214,7 @@ impl Reactor {
     fn detach(&self, key: Key) {
         let mut tasks = self.0.tasks.borrow_mut();
         if let Some(slot) = tasks.unfinished(key) {
-            slot.is_wanted = false;
+            slot.has_join_handle = false;
         } else {
             let removed = tasks.slots.remove(key);
             drop(tasks);

@@ -10,8 +10,8 @@ use core::time::Duration;
 
 use rawloop_platform::time::Instant;
 
-use super::deadlines::{Deadlines, Entry};
-use super::handle::Kind;
+use super::deadlines::{Deadlines, TimerEntry};
+use super::handle::WorkKind;
 use super::park::Parked;
 use super::slab::{Key, Slab};
 use super::{Callback, Handle, Origin, Outcome, Reactor, Repeating};
@@ -38,7 +38,7 @@ impl Timers {
     #[inline]
     pub fn insert(&mut self, deadline: Instant, timer: impl FnOnce() -> Timer) -> Key {
         let key = self.live.insert(timer);
-        self.deadlines.push(Entry { deadline, key });
+        self.deadlines.push(TimerEntry { deadline, key });
         key
     }
 
@@ -55,7 +55,7 @@ impl Timers {
     }
 
     #[inline]
-    fn pop_due(&mut self, now: Instant) -> Option<Entry> {
+    fn pop_due(&mut self, now: Instant) -> Option<TimerEntry> {
         self.deadlines.pop(now, |key| self.live.contains(key))
     }
 }
@@ -84,28 +84,31 @@ impl Reactor {
         deadline: Instant,
         callback: impl FnOnce(&Reactor) -> R + 'static,
     ) -> Handle {
-        let callback = |it: &Reactor| it.conclude(Origin::Timer, callback(it));
+        let callback = |reactor: &Reactor| reactor.record_result(Origin::Timer, callback(reactor));
         let timer = || Timer::Once(Callback::new(callback));
         let key = self.0.timers.borrow_mut().insert(deadline, timer);
-        Handle::new(self, Kind::Timer, key)
+        Handle::new(self, WorkKind::Timer, key)
     }
 
     /// Runs `callback` at each multiple of `period` from now, until it is cancelled. It is given
     /// its own handle.
     ///
-    /// A late beat does not delay the next, and beats that were missed are skipped. A period of
+    /// A late tick does not delay the next, and ticks that were missed are skipped. A period of
     /// zero means once a turn.
+    #[doc(alias = "interval")]
     pub fn every<R: Outcome>(
         &self,
         period: Duration,
         mut callback: impl FnMut(&Reactor, &Handle) -> R + 'static,
     ) -> Handle {
         let mut timers = self.0.timers.borrow_mut();
-        let handle = Handle::new(self, Kind::Timer, timers.live.next_key());
+        let handle = Handle::new(self, WorkKind::Timer, timers.live.next_key());
         let own = handle.clone();
-        let beat = move |it: &Reactor| it.conclude(Origin::Timer, callback(it, &own));
-        timers
-            .insert(Instant::now() + period, || Timer::Every(period, Rc::new(RefCell::new(beat))));
+        let tick =
+            move |reactor: &Reactor| reactor.record_result(Origin::Timer, callback(reactor, &own));
+        let timer = || Timer::Every(period, Rc::new(RefCell::new(tick)));
+        let key = timers.insert(Instant::now() + period, timer);
+        debug_assert_eq!(key, handle.key);
         handle
     }
 
@@ -132,26 +135,27 @@ impl Reactor {
                 postponed.push(entry);
                 continue;
             }
-            self.count(|it| it.timers += 1);
+            self.count(|statistics| statistics.timers += 1);
             self.fire(entry);
         }
         for entry in postponed {
             timers.borrow_mut().deadlines.push(entry);
         }
-        timers.borrow_mut().live.tidy();
+        timers.borrow_mut().live.reset_if_empty();
     }
 
     #[inline]
-    fn fire(&self, entry: Entry) {
+    fn fire(&self, entry: TimerEntry) {
         let mut timers = self.0.timers.borrow_mut();
         // An interval keeps its slot, so that its handle stays good.
         if let Some(Timer::Every(period, callback)) = timers.live.get_mut(entry.key) {
-            let (period, callback) = (*period, callback.clone());
+            let period = *period;
+            let callback = callback.clone();
             drop(timers);
             callback.borrow_mut()(self);
-            let deadline = next_beat(entry.deadline, period, Instant::now());
+            let deadline = next_tick(entry.deadline, period, Instant::now());
             // If it has been cancelled, this is one more entry that is not live.
-            return self.0.timers.borrow_mut().deadlines.push(Entry { deadline, ..entry });
+            return self.0.timers.borrow_mut().deadlines.push(TimerEntry { deadline, ..entry });
         }
         let timer = timers.live.remove(entry.key);
         drop(timers);
@@ -164,10 +168,10 @@ impl Reactor {
 }
 
 /// The first time after `now` that is a whole number of periods after `last`.
-fn next_beat(last: Instant, period: Duration, now: Instant) -> Instant {
+fn next_tick(last: Instant, period: Duration, now: Instant) -> Instant {
     let period = period.max(Duration::from_nanos(1));
-    let since_beat = (now - last).as_nanos() % period.as_nanos();
-    now + (period - Duration::from_nanos(since_beat as u64))
+    let since_tick = (now - last).as_nanos() % period.as_nanos();
+    now + (period - Duration::from_nanos(since_tick as u64))
 }
 
 #[cfg(test)]
@@ -175,12 +179,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn beats_stay_on_the_grid_and_missed_ones_are_skipped() {
+    fn ticks_stay_on_the_grid_and_missed_ones_are_skipped() {
         let start = Instant::now();
         let at = |microseconds| start + Duration::from_micros(microseconds);
         for (now, next) in [(0, 10), (3, 10), (10, 20), (57, 60)] {
-            assert_eq!(next_beat(start, Duration::from_micros(10), at(now)), at(next));
+            assert_eq!(next_tick(start, Duration::from_micros(10), at(now)), at(next));
         }
-        assert!(next_beat(start, Duration::ZERO, at(5)) > at(5));
+        assert!(next_tick(start, Duration::ZERO, at(5)) > at(5));
     }
 }

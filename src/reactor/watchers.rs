@@ -9,53 +9,11 @@ use rawloop_platform::signal::Signal;
 use rawloop_platform::signal_pipe::SignalPipe;
 use rawloop_platform::{Errno, Fd, Result};
 
-use super::descriptors::{Audience, Descriptors, Entry};
-use super::handle::Kind;
+use super::handle::WorkKind;
 use super::slab::Key;
+use super::source::{Subscriber, Watchers};
 use super::{Handle, Origin, Outcome, Reactor, Repeating};
 use crate::selector::{Event, Interest, Trigger};
-
-/// A descriptor's callbacks.
-#[derive(Default)]
-pub(super) struct Watchers {
-    read: Option<Repeating>,
-    write: Option<Repeating>,
-}
-
-impl Watchers {
-    fn of(entry: Option<&mut Entry>) -> Option<&mut Self> {
-        match &mut entry?.audience {
-            Audience::Callbacks(watchers) => Some(watchers),
-            Audience::Tasks(_) => None,
-        }
-    }
-
-    fn side(&mut self, direction: Interest) -> &mut Option<Repeating> {
-        if direction == Interest::READ { &mut self.read } else { &mut self.write }
-    }
-
-    fn interest(&mut self) -> Interest {
-        Interest::all().iter().filter(|&direction| self.side(direction).is_some()).collect()
-    }
-}
-
-impl Descriptors {
-    /// Swaps `callback` with the one that `fd` has for `direction`, and tells the selector.
-    fn swap(
-        &mut self,
-        fd: Fd,
-        direction: Interest,
-        callback: &mut Option<Repeating>,
-    ) -> Result<()> {
-        let watchers = Watchers::of(self.get(fd)).ok_or(Errno::EEXIST)?;
-        core::mem::swap(watchers.side(direction), callback);
-        let interest = watchers.interest();
-        if interest.is_empty() {
-            self.remove(fd);
-        }
-        self.ask(fd, interest)
-    }
-}
 
 impl Reactor {
     /// Calls `callback` on every turn in which a read of `fd` would not wait, in place of any
@@ -92,31 +50,56 @@ impl Reactor {
         trigger: Trigger,
         mut callback: impl FnMut(&Reactor) -> R + 'static,
     ) -> Result<()> {
-        let callback = move |it: &Reactor| it.conclude(Origin::Watcher, callback(it));
+        if direction != Interest::READ && direction != Interest::WRITE {
+            return Err(Errno::EINVAL);
+        }
+        let callback =
+            move |reactor: &Reactor| reactor.record_result(Origin::Watcher, callback(reactor));
         let mut callback = Some(Rc::new(RefCell::new(callback)) as Repeating);
+
+        // Find the descriptor's entry, or make one.
         let mut descriptors = self.0.descriptors.borrow_mut();
-        match descriptors.get(fd) {
-            _ if direction.iter().count() != 1 => return Err(Errno::EINVAL),
-            Some(Entry { audience: Audience::Tasks(_), .. }) => return Err(Errno::EEXIST),
-            Some(entry) if entry.trigger.is_some_and(|it| it != trigger) => {
+        if let Some(entry) = descriptors.get(fd) {
+            entry.watchers().ok_or(Errno::EEXIST)?;
+            if entry.trigger.is_some_and(|registered| registered != trigger) {
                 return Err(Errno::EINVAL);
             }
-            Some(_) => {}
-            None => {
-                let trigger = descriptors.trigger_for(fd, trigger)?;
-                descriptors.insert(fd, trigger, Audience::Callbacks(Watchers::default()))?;
-            }
+        } else {
+            let trigger = descriptors.trigger_for(fd, trigger)?;
+            descriptors.insert(fd, trigger, Subscriber::Callbacks(Watchers::default()))?;
         }
-        let swapped = descriptors.swap(fd, direction, &mut callback);
-        swapped.inspect_err(|_| _ = descriptors.swap(fd, direction, &mut callback))
+        drop(descriptors);
+
+        // If the selector refuses, the earlier callback is put back.
+        let result = self.swap_callback(fd, direction, &mut callback);
+        if result.is_err() {
+            let _ = self.swap_callback(fd, direction, &mut callback);
+        }
+        result
+    }
+
+    /// Swaps `callback` with the one that `fd` has for `direction`, and tells the selector.
+    fn swap_callback(
+        &self,
+        fd: Fd,
+        direction: Interest,
+        callback: &mut Option<Repeating>,
+    ) -> Result<()> {
+        let mut descriptors = self.0.descriptors.borrow_mut();
+        let watchers = descriptors.watchers(fd).ok_or(Errno::EEXIST)?;
+        core::mem::swap(watchers.callback(direction), callback);
+        descriptors.sync_interest(fd)
     }
 
     /// Drops the callbacks of `fd`. Neither is called again, even for an event of this very turn.
     pub fn forget(&self, fd: Fd) {
         let mut descriptors = self.0.descriptors.borrow_mut();
-        let removed = Watchers::of(descriptors.get(fd)).is_some().then(|| descriptors.remove(fd));
-        drop(descriptors);
-        drop(removed);
+        if descriptors.watchers(fd).is_some() {
+            let removed = descriptors.remove(fd);
+            // A callback's destructor may call back into the loop.
+            drop(descriptors);
+            drop(removed);
+        }
     }
 
     /// Drops the callback for reading, and keeps the other.
@@ -132,7 +115,7 @@ impl Reactor {
     fn forget_direction(&self, fd: Fd, direction: Interest) {
         let mut removed = None;
         // It fails only for a descriptor that has no callbacks, or has been closed.
-        let _ = self.0.descriptors.borrow_mut().swap(fd, direction, &mut removed);
+        let _ = self.swap_callback(fd, direction, &mut removed);
     }
 
     /// Calls `callback` on the loop when `signal` has come, and gives it its own handle. Once that
@@ -144,14 +127,16 @@ impl Reactor {
         signal: Signal,
         mut callback: impl FnMut(&Reactor, &Handle) -> R + 'static,
     ) -> Result<Handle> {
-        let (pipe, handle) = (SignalPipe::new(signal)?, Rc::new(OnceCell::new()));
-        let (fd, own) = (pipe.fd(), handle.clone());
-        self.on_readable(fd, move |reactor| {
-            let own = own.get().filter(|_| pipe.take());
-            own.and_then(|own| callback(reactor, own).into_error()).map_or(Ok(()), Err)
+        let pipe = SignalPipe::new(signal)?;
+        let handle = Rc::new(OnceCell::new());
+        let fd = pipe.fd();
+        let own = handle.clone();
+        self.on_readable(fd, move |reactor| match own.get() {
+            Some(own) if pipe.take() => callback(reactor, own).into_error().map_or(Ok(()), Err),
+            _ => Ok(()),
         })?;
         let key = self.0.descriptors.borrow_mut().key(fd).ok_or(Errno::ENOENT)?;
-        Ok(handle.get_or_init(|| Handle::new(self, Kind::Watcher, key)).clone())
+        Ok(handle.get_or_init(|| Handle::new(self, WorkKind::Watcher, key)).clone())
     }
 
     pub(super) fn cancel_watcher(&self, key: Key) -> bool {
@@ -165,8 +150,11 @@ impl Reactor {
 
     pub(super) fn call_watchers(&self, event: Event) {
         for direction in event.ready {
-            let callback = Watchers::of(self.0.descriptors.borrow_mut().addressee(event.token))
-                .and_then(|watchers| watchers.side(direction).clone());
+            let mut descriptors = self.0.descriptors.borrow_mut();
+            let watchers =
+                descriptors.entry_for_token(event.token).and_then(|entry| entry.watchers());
+            let callback = watchers.and_then(|watchers| watchers.callback(direction).clone());
+            drop(descriptors);
             if let Some(callback) = callback {
                 callback.borrow_mut()(self);
             }

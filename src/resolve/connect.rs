@@ -13,7 +13,7 @@ use core::time::Duration;
 
 use rawloop_platform::socket::Stream;
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::reactor::{Reactor, TcpStream};
 
 /// The RFC's "Connection Attempt Delay".
@@ -32,7 +32,7 @@ pub async fn connect(reactor: &Reactor, addresses: &[SocketAddr]) -> Result<(Str
         if attempts.is_empty() {
             let refusals = refusals.join(", nor to ");
             let message = format_args!("cannot connect to {refusals}; is the server running?");
-            return Err(Failure::new(message));
+            return Err(Error::new(message));
         }
 
         // Wait until any attempt ends, or the newest has had its head start.

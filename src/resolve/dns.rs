@@ -10,7 +10,7 @@ use simple_dns::{CLASS, Name, Packet, RCODE, TYPE};
 
 use super::config::{Config, Switches};
 use super::exchange::{Query, ask, same_name};
-use crate::log::say;
+use crate::log::eprintln;
 use crate::reactor::Reactor;
 
 /// More aliases in a row than this is taken for a loop.
@@ -49,7 +49,7 @@ pub async fn find(reactor: &Reactor, config: &Config, host: &str) -> Result<Vec<
         let (mut addresses, error) = look_up(reactor, config, name.into_owned()).await;
         if !addresses.is_empty() {
             if let LookupError::Failed(why) | LookupError::NoReply(why) = error {
-                say(format_args!("rawloop: there may be more addresses, but {why}"));
+                eprintln(format_args!("rawloop: there may be more addresses, but {why}"));
             }
             addresses.sort_by_key(IpAddr::is_ipv6);
             return Ok(addresses);

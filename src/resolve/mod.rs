@@ -23,7 +23,7 @@ use self::config::Config;
 pub use self::config::server_address;
 pub use self::connect::connect;
 pub use self::syntax::{ip_literal, literal};
-use crate::failure::{Context, Result};
+use crate::error::{Context, Result};
 use crate::log::Escaped;
 use crate::reactor::Reactor;
 

@@ -1,4 +1,4 @@
-//! epoll: the kernel remembers the question and the token, so we keep nothing.
+//! epoll: the kernel remembers each interest and its token, so we keep nothing.
 //!
 //! A wait costs only what is ready. The price is a syscall for every change.
 
@@ -8,22 +8,22 @@ use core::time::Duration;
 use rawloop_platform::epoll::{Epoll, EpollEvent, EpollFlags};
 use rawloop_platform::{Fd, Result};
 
-use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, ready_or_retry};
+use super::{Event, Interest, MAX_EVENTS, Selector, Token, Trigger, Watch, retry_as_empty};
 
 pub(super) const NAME: &str = "epoll";
 
-pub(super) struct Native {
+pub(super) struct EpollSelector {
     epoll: Epoll,
-    answers: [EpollEvent; BATCH],
+    ready_list: [EpollEvent; MAX_EVENTS],
 }
 
-impl Native {
+impl EpollSelector {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self { epoll: Epoll::new()?, answers: [EpollEvent::default(); BATCH] })
+        Ok(Self { epoll: Epoll::new()?, ready_list: [EpollEvent::default(); MAX_EVENTS] })
     }
 }
 
-fn question(watch: Watch) -> EpollEvent {
+fn to_epoll_event(watch: Watch) -> EpollEvent {
     let mut events = match watch.trigger {
         Trigger::Level => EpollFlags::empty(),
         // Data and a FIN that arrive together are one edge, and only this flag tells of the FIN.
@@ -35,13 +35,13 @@ fn question(watch: Watch) -> EpollEvent {
     EpollEvent { events, data: watch.token.0 }
 }
 
-impl Selector for Native {
+impl Selector for EpollSelector {
     fn add(&mut self, fd: Fd, watch: Watch) -> Result<()> {
-        self.epoll.add(fd, question(watch))
+        self.epoll.add(fd, to_epoll_event(watch))
     }
 
     fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()> {
-        self.epoll.modify(fd, question(watch))
+        self.epoll.modify(fd, to_epoll_event(watch))
     }
 
     fn remove(&mut self, fd: Fd) -> Result<()> {
@@ -49,18 +49,20 @@ impl Selector for Native {
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
-        let nready = ready_or_retry(self.epoll.wait(&mut self.answers, timeout))?;
-        events.extend(self.answers[..nready].iter().map(|&EpollEvent { events: flags, data }| {
-            let over = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
-            let mut ready = Interest::empty();
-            ready.set(Interest::READ, flags.intersects(EpollFlags::EPOLLIN | over));
-            ready.set(Interest::WRITE, flags.intersects(EpollFlags::EPOLLOUT | over));
-            Event {
-                token: Token(data),
-                ready,
-                hung_up: flags.intersects(EpollFlags::EPOLLRDHUP | over),
-            }
-        }));
+        let nready = retry_as_empty(self.epoll.wait(&mut self.ready_list, timeout))?;
+        events.extend(self.ready_list[..nready].iter().map(
+            |&EpollEvent { events: flags, data }| {
+                let over = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
+                let mut ready = Interest::empty();
+                ready.set(Interest::READ, flags.intersects(EpollFlags::EPOLLIN | over));
+                ready.set(Interest::WRITE, flags.intersects(EpollFlags::EPOLLOUT | over));
+                Event {
+                    token: Token(data),
+                    ready,
+                    hung_up: flags.intersects(EpollFlags::EPOLLRDHUP | over),
+                }
+            },
+        ));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! kqueue: the kernel remembers the question and the token, one direction at a time.
+//! kqueue: the kernel remembers each interest and its token, one direction at a time.
 //!
 //! A wait costs only what is ready, and changes cost no call of their own: they are gathered here
 //! and ride along with the next wait. So a change that the kernel refuses fails only then, and is
@@ -10,26 +10,26 @@ use core::time::Duration;
 use rawloop_platform::kqueue::{Filter, Kevent, KeventFlags, Kqueue};
 use rawloop_platform::{Errno, Fd, OwnedFd, Result};
 
-use super::{BATCH, Event, Interest, Selector, Token, Trigger, Watch, ready_or_retry, slot};
+use super::{Event, Interest, MAX_EVENTS, Selector, Token, Trigger, Watch, retry_as_empty, slot};
 
 pub(super) const NAME: &str = "kqueue";
 
 const FILTERS: [(Interest, Filter); 2] =
     [(Interest::READ, Filter::READ), (Interest::WRITE, Filter::WRITE)];
 
-pub(super) struct Native {
+pub(super) struct KqueueSelector {
     kqueue: Kqueue,
-    answers: Vec<Kevent>,
+    ready_list: Vec<Kevent>,
     changes: Vec<Kevent>,
     /// By descriptor, the filters that it will have once the changes are in.
     filters: Vec<Interest>,
 }
 
-impl Native {
+impl KqueueSelector {
     pub(super) fn new() -> Result<Self> {
         Ok(Self {
             kqueue: Kqueue::new()?,
-            answers: Vec::new(),
+            ready_list: Vec::new(),
             changes: Vec::new(),
             filters: Vec::new(),
         })
@@ -54,7 +54,7 @@ impl Native {
     }
 }
 
-impl Selector for Native {
+impl Selector for KqueueSelector {
     fn add(&mut self, fd: Fd, watch: Watch) -> Result<()> {
         if fd.raw() < 0 {
             return Err(Errno::EBADF);
@@ -88,20 +88,20 @@ impl Selector for Native {
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
-        self.answers.resize(BATCH.max(self.changes.len()), Kevent::default());
-        let answer = self.kqueue.kevent(&self.changes, &mut self.answers, timeout);
+        self.ready_list.resize(MAX_EVENTS.max(self.changes.len()), Kevent::default());
+        let result = self.kqueue.kevent(&self.changes, &mut self.ready_list, timeout);
         // A call that found no memory may not have applied the changes, and they can be repeated.
-        if !answer.is_err_and(Errno::is_temporary_shortage) {
+        if !result.is_err_and(Errno::is_temporary_shortage) {
             self.changes.clear();
         }
-        for answer in &self.answers[..ready_or_retry(answer)?] {
+        for result in &self.ready_list[..retry_as_empty(result)?] {
             // A delete fails if its descriptor has been closed since, which is as good.
-            if !answer.flags.contains(KeventFlags::EV_DELETE) {
-                let is_read = answer.filter == Filter::READ;
+            if !result.flags.contains(KeventFlags::EV_DELETE) {
+                let is_read = result.filter == Filter::READ;
                 events.push(Event {
-                    token: Token(answer.udata),
+                    token: Token(result.udata),
                     ready: if is_read { Interest::READ } else { Interest::WRITE },
-                    hung_up: answer.flags.intersects(KeventFlags::EV_EOF | KeventFlags::EV_ERROR),
+                    hung_up: result.flags.intersects(KeventFlags::EV_EOF | KeventFlags::EV_ERROR),
                 });
             }
         }

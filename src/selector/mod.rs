@@ -7,8 +7,8 @@
 //! - An event is a hint that a call would not wait. It can be wrong by the time it is handled, so
 //!   the descriptor should be non-blocking and the call's own result decides.
 //! - End of input and errors are reported as readiness, for the next call to discover.
-//! - A wait may end early with no events: a signal came, the process was suspended, or the kernel was
-//!   short of memory. It never ends too soon for any other reason, except after 24 days.
+//! - A wait may end early with no events: a signal came, the process was suspended, or the kernel
+//!   was short of memory. It never ends too soon for any other reason, except after 24 days.
 //! - On macOS only `select` reports the end of a named FIFO.
 //! - Remove a descriptor before closing it, or let [`Selector::close`] do both.
 
@@ -25,8 +25,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 pub use rawloop_platform::poll::Interest;
-use rawloop_platform::time::ready_or_retry;
-use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory};
+use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory, retry_as_empty};
 
 pub use self::spin::Spin;
 
@@ -42,9 +41,9 @@ pub enum Mechanism {
 }
 
 #[cfg(target_os = "linux")]
-use self::epoll as native;
+use self::epoll::{EpollSelector as NativeSelector, NAME as NATIVE_NAME};
 #[cfg(target_os = "macos")]
-use self::kqueue as native;
+use self::kqueue::{KqueueSelector as NativeSelector, NAME as NATIVE_NAME};
 
 impl Mechanism {
     /// Every mechanism there is.
@@ -55,7 +54,7 @@ impl Mechanism {
         match self {
             Self::Select => "select",
             Self::Poll => "poll",
-            Self::Native => native::NAME,
+            Self::Native => NATIVE_NAME,
         }
     }
 
@@ -67,9 +66,9 @@ impl Mechanism {
     /// Makes a selector that watches nothing.
     pub fn open(self) -> Result<Box<dyn Selector>> {
         Ok(match self {
-            Self::Select => Box::new(select::Select::default()),
-            Self::Poll => Box::new(poll::Poll::default()),
-            Self::Native => Box::new(native::Native::new()?),
+            Self::Select => Box::new(select::SelectSelector::default()),
+            Self::Poll => Box::new(poll::PollSelector::default()),
+            Self::Native => Box::new(NativeSelector::new()?),
         })
     }
 }
@@ -139,35 +138,21 @@ pub trait Selector {
 
 /// The most events that epoll and kqueue are asked for at once. Both move what they report to the
 /// back of their ready list, so the rest come next time.
-const BATCH: usize = 256;
+const MAX_EVENTS: usize = 256;
 
-/// How many entries a table may grow by at once, for a descriptor that is not known to be open.
-const MAX_UNCHECKED_GROWTH: usize = 1024;
-
-/// The entry for `fd` in a table indexed by descriptor, which grows to reach it. It fails with
-/// `ENOMEM` if the table cannot.
+/// The entry for `fd` in a table indexed by descriptor, as [`memory::slot_for`] gives it.
 pub(crate) fn slot<T: Default>(table: &mut Vec<T>, fd: Fd) -> Result<&mut T> {
-    let needed = fd.index() + 1;
-    if table.len() < needed {
-        // The kernel hands out the lowest free number, so a far jump is likely to be a mistake, and
-        // one that could ask for gigabytes.
-        if needed - table.len() > MAX_UNCHECKED_GROWTH {
-            fd.metadata()?;
-        }
-        // Spare room is never touched, so it takes no memory. The copies that are outgrown do.
-        if table.capacity() < needed && memory::try_reserve(table, 7 * needed).is_err() {
-            memory::try_reserve(table, needed - table.len())?;
-        }
-        table.resize_with(needed, T::default);
-    }
-    Ok(&mut table[fd.index()])
+    memory::slot_for(table, fd, T::default)
 }
 
-/// Refuses what only a kernel that remembers could do, or notice.
-fn check_plain(fd: Fd, watch: Watch) -> Result<()> {
-    match watch.trigger {
-        _ if fd.raw() < 0 => Err(Errno::EBADF),
-        Trigger::Edge => Err(Errno::EINVAL),
-        Trigger::Level | Trigger::Exclusive => Ok(()),
+/// For `select` and `poll`, which keep nothing between calls: they cannot tell what has changed,
+/// and would not refuse a negative descriptor until the wait, if at all.
+fn reject_edge_trigger(fd: Fd, watch: Watch) -> Result<()> {
+    if fd.raw() < 0 {
+        return Err(Errno::EBADF);
     }
+    if watch.trigger == Trigger::Edge {
+        return Err(Errno::EINVAL);
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `select`: the kernel remembers nothing, and answers by erasing the question.
+//! `select`: the kernel remembers nothing, and overwrites our sets with its result.
 //!
 //! So we keep master sets and hand it a copy each time. Every wait costs the kernel a look at each
 //! descriptor up to the highest, ready or not.
@@ -9,37 +9,37 @@ use core::time::Duration;
 use rawloop_platform::select::{FD_SETSIZE, FdSet, select};
 use rawloop_platform::{Errno, Fd, Result};
 
-use super::{Event, Interest, Selector, Token, Watch, check_plain, ready_or_retry, slot};
+use super::{Event, Interest, Selector, Token, Watch, reject_edge_trigger, retry_as_empty, slot};
 
 #[derive(Default)]
-pub(super) struct Select {
+pub(super) struct SelectSelector {
     master_read: FdSet,
     master_write: FdSet,
     /// By descriptor: a bitmap has no room for a token.
     tokens: Vec<Token>,
 }
 
-impl Select {
+impl SelectSelector {
     fn is_watched(&self, fd: Fd) -> bool {
         self.master_read.contains(fd) || self.master_write.contains(fd)
     }
 
-    fn ask(&mut self, fd: Fd, interest: Interest) -> Result<()> {
+    fn set_interest(&mut self, fd: Fd, interest: Interest) -> Result<()> {
         self.master_read.set(fd, interest.contains(Interest::READ))?;
         self.master_write.set(fd, interest.contains(Interest::WRITE))
     }
 
     fn watch(&mut self, fd: Fd, watch: Watch) -> Result<()> {
-        check_plain(fd, watch)?;
+        reject_edge_trigger(fd, watch)?;
         if fd.index() >= FD_SETSIZE {
             return Err(Errno::ERANGE);
         }
         *slot(&mut self.tokens, fd)? = watch.token;
-        self.ask(fd, watch.interest)
+        self.set_interest(fd, watch.interest)
     }
 }
 
-impl Selector for Select {
+impl Selector for SelectSelector {
     fn add(&mut self, fd: Fd, watch: Watch) -> Result<()> {
         if self.is_watched(fd) { Err(Errno::EEXIST) } else { self.watch(fd, watch) }
     }
@@ -49,12 +49,17 @@ impl Selector for Select {
     }
 
     fn remove(&mut self, fd: Fd) -> Result<()> {
-        if self.is_watched(fd) { self.ask(fd, Interest::empty()) } else { Err(Errno::ENOENT) }
+        if self.is_watched(fd) {
+            self.set_interest(fd, Interest::empty())
+        } else {
+            Err(Errno::ENOENT)
+        }
     }
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()> {
-        let (mut read, mut write) = (self.master_read, self.master_write);
-        let nready = ready_or_retry(select(&mut read, &mut write, timeout))?;
+        let mut read = self.master_read;
+        let mut write = self.master_write;
+        let nready = retry_as_empty(select(&mut read, &mut write, timeout))?;
         let readable = read.iter().map(|fd| (fd, Interest::READ));
         let writable = write.iter().map(|fd| (fd, Interest::WRITE));
         // The count is of bits, so the scan can stop once it has found that many.

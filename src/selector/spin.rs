@@ -13,7 +13,7 @@ use rawloop_platform::{Result, process};
 const WARM_UP: u8 = 8;
 /// A peer on our own CPU acts only while we are off it, so its event is there after exactly one
 /// yield. This many such waits in a row are no accident.
-const HAND_OVERS_WHEN_SHARED: u8 = 8;
+const SHARED_CPU_STREAK: u8 = 8;
 /// The most short waits to sleep through before trying again.
 const BACK_OFF: u8 = 200;
 
@@ -25,13 +25,13 @@ pub struct Spin {
     countdown: u8,
     /// What the last spin that found nothing set the countdown to.
     penalty: u8,
-    hand_overs: u8,
+    single_yield_streak: u8,
 }
 
 impl Spin {
     /// Spins for at most `limit` in each wait. With zero it never does, and never reads the clock.
     pub const fn new(limit: Duration) -> Self {
-        Self { limit, countdown: WARM_UP, penalty: 0, hand_overs: 0 }
+        Self { limit, countdown: WARM_UP, penalty: 0, single_yield_streak: 0 }
     }
 
     /// Stops spinning until it has warmed up again. Call it after work that is slow beside a
@@ -40,32 +40,35 @@ impl Spin {
         self.countdown = self.countdown.max(WARM_UP);
     }
 
-    /// Waits by calling `look`, which takes a timeout and says whether it found anything.
+    /// Waits by calling `poll_events`, which takes a timeout and says whether it found anything.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,
-        mut look: impl FnMut(Option<Duration>) -> Result<bool>,
+        mut poll_events: impl FnMut(Option<Duration>) -> Result<bool>,
     ) -> Result<()> {
         if self.limit.is_zero() || timeout == Some(Duration::ZERO) {
-            return look(timeout).map(drop);
+            return poll_events(timeout).map(drop);
         }
-        let (start, mut spent, mut yields) = (Instant::now(), Duration::ZERO, 0);
+        let start = Instant::now();
+        let mut spent = Duration::ZERO;
+        let mut yields = 0;
         let limit = timeout.map_or(self.limit, |timeout| timeout.min(self.limit));
         while self.countdown == 0 && spent < limit {
-            if look(Some(Duration::ZERO))? {
+            if poll_events(Some(Duration::ZERO))? {
                 self.found_after(yields);
                 return Ok(());
             }
             // The peer that we are waiting for may need this very CPU.
-            process::yield_cpu();
-            (spent, yields) = (start.elapsed(), yields + 1);
+            process::sched_yield();
+            spent = start.elapsed();
+            yields += 1;
         }
         if self.countdown == 0 && spent >= self.limit {
             // One late event amid quick ones costs one sleep, and each miss after it twice as many.
             self.penalty = self.penalty.saturating_mul(2).clamp(1, BACK_OFF);
             self.countdown = self.penalty;
         }
-        let found = look(timeout.map(|timeout| timeout.saturating_sub(spent)))?;
+        let found = poll_events(timeout.map(|timeout| timeout.saturating_sub(spent)))?;
         // A wait that slept includes the very wake-up that spinning saves, so it may be longer.
         if !found || start.elapsed() > self.limit.saturating_mul(2) {
             self.countdown = self.countdown.max(WARM_UP.min(self.countdown.saturating_add(1)));
@@ -79,11 +82,12 @@ impl Spin {
         self.penalty = 0;
         match yields {
             0 => {}
-            1 => self.hand_overs += 1,
-            _ => self.hand_overs = 0,
+            1 => self.single_yield_streak += 1,
+            _ => self.single_yield_streak = 0,
         }
-        if self.hand_overs == HAND_OVERS_WHEN_SHARED {
-            (self.countdown, self.hand_overs) = (BACK_OFF, 0);
+        if self.single_yield_streak == SHARED_CPU_STREAK {
+            self.countdown = BACK_OFF;
+            self.single_yield_streak = 0;
         }
     }
 }

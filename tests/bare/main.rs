@@ -15,12 +15,10 @@ use core::cell::RefCell;
 use core::time::Duration;
 
 use rawloop::platform::file::File;
-use rawloop::platform::process::{ExitCode, Pid};
+use rawloop::platform::process::{ExitCode, getpid};
 use rawloop::platform::runtime::{Startup, Threads};
-use rawloop::platform::{Result, time};
-use rawloop::{
-    EventLoop, Fd, Instant, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream,
-};
+use rawloop::platform::{Result, stdout, time};
+use rawloop::{EventLoop, Instant, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream};
 
 rawloop::platform::main!(main);
 
@@ -42,7 +40,7 @@ fn tour(mechanism: Mechanism, threads: Threads) -> Result<()> {
     let statistics = event_loop.statistics();
     assert_eq!((statistics.timers, statistics.pool_jobs, statistics.errors), (5, 4, 0));
     assert!(statistics.turns < 50, "it spun: {statistics:?}");
-    Fd::STDOUT.write_all(format!("{}: {statistics:?}\n", mechanism.name()).as_bytes())
+    stdout().write_all(format!("{}: {statistics:?}\n", mechanism.name()).as_bytes())
 }
 
 fn timers(event_loop: &mut EventLoop) -> Result<()> {
@@ -67,7 +65,7 @@ fn timers(event_loop: &mut EventLoop) -> Result<()> {
 
 /// One of the pool's jobs sends the signal, and the run cannot end until that has been heard.
 fn pool_and_signal(event_loop: &mut EventLoop, threads: Threads) -> Result<()> {
-    let raise = || Pid::own().signal(Signal::SIGUSR1);
+    let raise = || getpid().kill(Signal::SIGUSR1);
     Signal::SIGUSR1.ignore()?;
     event_loop.on_signal(Signal::SIGUSR1, |_, this| assert!(this.cancel()))?;
     let pool = event_loop.pool(2, move |work| threads.spawn(work));

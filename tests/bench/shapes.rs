@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rawloop::load::{Clients, Extent, Shape};
+use rawloop::load::{Clients, RunLimit, Workload};
 
 use super::{number, rows, scored};
 use crate::support::{Server, is_native, is_native_linux, number_after};
@@ -11,9 +11,9 @@ use crate::support::{Server, is_native, is_native_linux, number_after};
 for_models!(all: every_shape_is_served);
 
 fn every_shape_is_served(model: &str) {
-    for shape in ["--pipeline 4", "--churn", "--rate 2000", "--line-len 100000 --generators 2"] {
-        let row = scored(&format!("--models {model} --clients 20 --lines 3 {shape}"));
-        assert_eq!(row["lines"], 60, "{shape}");
+    for workload in ["--pipeline 4", "--churn", "--rate 2000", "--line-len 100000 --generators 2"] {
+        let row = scored(&format!("--models {model} --clients 20 --lines 3 {workload}"));
+        assert_eq!(row["lines"], 60, "{workload}");
     }
 }
 
@@ -32,15 +32,15 @@ fn the_server_sees_just_what_any_load_reports() {
         let (clients, lines) = (random.u64(1..40), random.u64(1..30));
         let (active, length) =
             (random.u64(1..=clients), [1, 2, 64, 4097, 70_000][random.usize(..5)]);
-        let shape = ["", "--pipeline 7", "--rate 1e6", "--churn", "--churn --rate 1e5"];
-        let shape = shape[random.usize(..shape.len())];
+        let workload = ["", "--pipeline 7", "--rate 1e6", "--churn", "--churn --rate 1e5"];
+        let workload = workload[random.usize(..workload.len())];
         let options = format!(
-            "--clients {clients} --active {active} --lines {lines} --line-len {length} {shape} \
+            "--clients {clients} --active {active} --lines {lines} --line-len {length} {workload} \
              --generators {}",
             random.u8(1..4)
         );
         let (row, connections, bytes) = witnessed(&options);
-        let talkers = if shape.contains("churn") { active * lines } else { active };
+        let talkers = if workload.contains("churn") { active * lines } else { active };
         assert_eq!(row["lines"], active * lines, "{options}");
         assert_eq!(bytes, active * lines * length, "{options}");
         assert_eq!(connections, clients - active + talkers, "{options}");
@@ -116,9 +116,9 @@ fn workers_and_generators_share_a_load() {
 fn the_library_runs_slices_on_the_same_connections() {
     let mut server = Server::echo("poll", "--quiet");
     // These are past the ten thousand that the first source address serves.
-    let shape = Shape { active: 3, pipeline: 5, first: 9998, ..Shape::new(8) };
-    let mut clients = Clients::open(([127, 0, 0, 1], server.port).into(), shape).unwrap();
-    let slices = (0..4).map(|_| clients.run(Extent::slice(Duration::from_millis(10))).unwrap());
+    let workload = Workload { active: 3, pipeline: 5, first: 9998, ..Workload::new(8) };
+    let mut clients = Clients::open(([127, 0, 0, 1], server.port).into(), workload).unwrap();
+    let slices = (0..4).map(|_| clients.run(RunLimit::slice(Duration::from_millis(10))).unwrap());
     let lines: Vec<_> = slices.map(|slice| slice.lines).collect();
     assert!(lines.iter().all(|&lines| lines >= 15), "{lines:?}");
     let summary = format!("8 clients, {} bytes", 64 * lines.iter().sum::<u64>());

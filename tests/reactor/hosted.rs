@@ -69,7 +69,8 @@ fn the_pool_has_the_programs_threads_and_allocator(mut event_loop: EventLoop) {
 fn two_thousand_connections_take_one_thread_and_under_a_megabyte(mut event_loop: EventLoop) {
     let hard = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1;
     if hard < 4200 {
-        return eprintln!("skipped: the hard limit on descriptors is low");
+        crate::skip::skip("descriptors");
+        return;
     }
     if !is_alone() {
         return;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{env, thread};
 
-use rawloop::{EventLoop, Fd, Pool, Reactor};
+use rawloop::{Errno, EventLoop, Fd, Pool, Reactor};
 
 /// Longer than any test takes.
 pub const NEVER: Duration = Duration::from_secs(3600);
@@ -108,4 +108,12 @@ pub fn is_alone() -> bool {
     let said = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && said.contains(" 1 passed"), "{}: {said}", output.status);
     false
+}
+
+/// `read`, with its error as the library has it.
+pub fn read(from: impl std::os::fd::AsFd, buffer: &mut [u8]) -> Result<usize, Errno> {
+    nix::unistd::read(from, buffer).map_err(|errno| match errno {
+        nix::Error::EAGAIN => Errno::EAGAIN,
+        other => panic!("{other}"),
+    })
 }

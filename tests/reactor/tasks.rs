@@ -120,9 +120,9 @@ fn a_busy_task_runs_out_of_budget(mut event_loop: EventLoop) {
     let main = async |reactor: Reactor| {
         let zeros = std::fs::File::open("/dev/zero").unwrap();
         let (registration, mut reads) = (reactor.register(fd(&zeros)).unwrap(), 0);
-        let read = || fd(&zeros).read(&mut [0; 64]);
+        let read_zeros = || read(&zeros, &mut [0; 64]);
         let flood = async {
-            while registration.attempt(rawloop::Interest::READ, read).await.is_ok() {
+            while registration.attempt(rawloop::Interest::READ, read_zeros).await.is_ok() {
                 reads += 1;
             }
         };
@@ -162,8 +162,11 @@ fn our_futures_work_under_a_foreign_waker(mut event_loop: EventLoop) {
         let (pool, (near, far)) = (std_pool(&reactor, 1), pair());
         let registration = reactor.register(fd(&near)).unwrap();
         let one = async |number: u8| match number {
-            0 => registration.attempt(rawloop::Interest::READ, || fd(&near).read(&mut [0])).await,
-            1 => reactor.timeout(NEVER, reactor.sleep(ms(5))).await.and(fd(&far).write(b"x")),
+            0 => registration.attempt(rawloop::Interest::READ, || read(&near, &mut [0])).await,
+            1 => reactor
+                .timeout(NEVER, reactor.sleep(ms(5)))
+                .await
+                .and(Ok(std::io::Write::write(&mut &far, b"x").unwrap())),
             2 => reactor.spawn(async { 1 }).await,
             3 => pool.run(|| 1).await,
             _ => Ok((reactor.yield_now().await, 1).1),

@@ -26,7 +26,8 @@ fn an_overdue_timer_starves_no_other(mut event_loop: EventLoop) {
     assert_eq!(log.take(), ["fired"]);
 }
 
-/// What a timer does when it fires. Timers are numbered as they are made, and the number is the seed.
+/// What a timer does when it fires. Timers are numbered as they are made, and the number is the
+/// seed.
 enum Action {
     Make(Instant),
     Cancel(usize),

@@ -104,7 +104,7 @@ fn a_terminal_is_waited_for(mut event_loop: EventLoop) {
     event_loop.on_readable(fd(&terminal.slave), Reactor::stop).unwrap();
     assert_idle(&mut event_loop);
     assert_eq!(event_loop.statistics().io_events, 0);
-    fd(&terminal.master).write_all(b"line\n").unwrap();
+    nix::unistd::write(&terminal.master, b"line\n").unwrap();
     event_loop.run().unwrap();
     assert_eq!(event_loop.statistics().io_events, 1);
 }

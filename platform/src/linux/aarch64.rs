@@ -10,7 +10,7 @@ use super::epoll::EpollEvent;
 use super::{Sysno, abi};
 use crate::poll::PollFd;
 use crate::select::FdSet;
-use crate::time::Timespec;
+use crate::timeout::Timespec;
 use crate::{Fd, Result};
 
 /// Defines `_start`. The kernel jumps there with `argc` at the top of an aligned stack.
@@ -56,7 +56,7 @@ pub(super) unsafe fn clone_thread(
     entry: unsafe extern "C" fn(usize) -> !,
     argument: usize,
 ) -> usize {
-    let answer;
+    let result;
     // SAFETY: the parent leaves the block as from any syscall, and the child never leaves it.
     unsafe {
         asm!(
@@ -67,13 +67,13 @@ pub(super) unsafe fn clone_thread(
             "blr x9",
             "2:",
             in("x8") Sysno::clone as usize,
-            inlateout("x0") flags as usize => answer,
+            inlateout("x0") flags as usize => result,
             in("x1") stack,
             in("x9") entry,
             in("x10") argument,
         );
     }
-    answer
+    result
 }
 
 /// Unmaps the stack that it is running on and ends the thread, using registers only.

@@ -10,32 +10,42 @@ pub(crate) use linux_raw_sys::net::{
     SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_CONGESTION, TCP_NODELAY,
 };
 
-use crate::address::{IPV4_LENGTH, RawAddress};
-use crate::limits::Limit;
+use crate::address::{SockaddrIn, SockaddrIn6};
+use crate::limits::Rlimit;
 use crate::poll::PollFd;
-use crate::process::RawUsage;
+use crate::process::Rusage;
 use crate::select::FdSet;
-use crate::time::{Timespec, Timeval};
+use crate::timeout::{Timespec, Timeval};
 
 pub(crate) const IPPROTO_IP: u32 = net::IPPROTO_IP as u32;
 pub(crate) const IPPROTO_TCP: u32 = net::IPPROTO_TCP as u32;
 pub(crate) const IPPROTO_IPV6: u32 = net::IPPROTO_IPV6 as u32;
 
-assert_layout!(FdSet = __kernel_fd_set {});
-assert_layout!(PollFd = pollfd { fd: fd, events: events, revents: revents });
-assert_layout!(Timespec = __kernel_timespec { seconds: tv_sec, nanoseconds: tv_nsec });
-assert_layout!(Timeval = __kernel_old_timeval { seconds: tv_sec, microseconds: tv_usec });
-assert_layout!(Limit = rlimit { soft: rlim_cur, hard: rlim_max });
-assert_layout!(
-    RawUsage = rusage { user: ru_utime, system: ru_stime, voluntary_switches: ru_nvcsw }
-);
-assert_layout!(
-    RawAddress = sockaddr_in6 {
-        head: sin6_family,
-        port: sin6_port,
-        ipv4_or_flow: sin6_flowinfo,
-        ipv6: sin6_addr,
-        scope: sin6_scope_id,
+/// `suseconds_t`.
+pub(crate) type Suseconds = i64;
+
+/// The first two bytes of a socket address: `sa_family`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct FamilyField(u16);
+
+impl FamilyField {
+    pub(crate) fn new(family: u32, _address_length: usize) -> Self {
+        Self(family as u16)
     }
+
+    pub(crate) fn family(self) -> u32 {
+        self.0.into()
+    }
+}
+
+assert_layout!(FdSet = __kernel_fd_set {});
+assert_layout!(PollFd = pollfd { fd, events, revents });
+assert_layout!(Timespec = __kernel_timespec { tv_sec, tv_nsec });
+assert_layout!(Timeval = __kernel_old_timeval { tv_sec, tv_usec });
+assert_layout!(Rlimit = rlimit { rlim_cur, rlim_max });
+assert_layout!(Rusage = rusage { ru_utime, ru_stime, ru_nvcsw, ru_nivcsw });
+assert_layout!(SockaddrIn = sockaddr_in { sin_family, sin_port, sin_addr });
+assert_layout!(
+    SockaddrIn6 = sockaddr_in6 { sin6_family, sin6_port, sin6_flowinfo, sin6_addr, sin6_scope_id }
 );
-const _: () = assert!(IPV4_LENGTH == size_of::<sockaddr_in>());

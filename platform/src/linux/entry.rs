@@ -32,25 +32,25 @@ macro_rules! entry_point {
 
         $crate::c_functions! {
             fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-                $crate::runtime::mem::copy(to, from, length);
+                $crate::runtime::mem::memmove(to, from, length);
                 to
             }
             fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-                $crate::runtime::mem::copy(to, from, length);
+                $crate::runtime::mem::memmove(to, from, length);
                 to
             }
             fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
-                $crate::runtime::mem::fill(to, byte as u8, length);
+                $crate::runtime::mem::memset(to, byte as u8, length);
                 to
             }
             fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
-                $crate::runtime::mem::compare(left, right, length)
+                $crate::runtime::mem::memcmp(left, right, length)
             }
             fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
-                $crate::runtime::mem::compare(left, right, length)
+                $crate::runtime::mem::memcmp(left, right, length)
             }
             fn strlen(string: *const u8) -> usize {
-                $crate::runtime::mem::length(string)
+                $crate::runtime::mem::strlen(string)
             }
         }
     };

@@ -1,8 +1,8 @@
 //! epoll, and its `epoll_event`.
 //!
-//! The kernel keeps the question between calls, in a tree of registrations. Each one hooks into
-//! its socket's wait queue and moves itself to a ready list when woken, so a wait costs what is
-//! ready and not what is watched.
+//! The kernel keeps the interest list between calls, in a tree of registrations. Each one hooks
+//! into its socket's wait queue and moves itself to a ready list when woken, so a wait costs what
+//! is ready and not what is watched.
 //!
 //! A registration belongs to the open file, not to the number. It outlives `close` while a
 //! duplicate or a forked child still has the file, so delete first and close after.
@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 use super::{abi, cpu, wait};
-use crate::time::{Timespec, milliseconds};
+use crate::timeout::{Timespec, milliseconds};
 use crate::{Errno, Fd, OwnedFd, Result};
 
 bitflags::bitflags! {
@@ -29,7 +29,8 @@ bitflags::bitflags! {
         const EPOLLHUP = abi::EPOLLHUP;
         /// The peer's FIN has come, perhaps behind unread data.
         const EPOLLRDHUP = abi::EPOLLRDHUP;
-        /// Of all the epoll instances that wait for this file, wake as few as will do: normally one.
+        /// Of all the epoll instances that wait for this file, wake as few as will do: normally
+        /// one.
         const EPOLLEXCLUSIVE = abi::EPOLLEXCLUSIVE;
         /// Report each change once, instead of the state for as long as it lasts.
         const EPOLLET = abi::EPOLLET;
@@ -42,13 +43,13 @@ bitflags::bitflags! {
 #[cfg_attr(target_arch = "x86_64", repr(C, packed))]
 #[cfg_attr(target_arch = "aarch64", repr(C))]
 pub struct EpollEvent {
-    /// The question going in, and the answer coming out.
+    /// To `epoll_ctl`, the events wanted. From `epoll_wait`, those that are ready.
     pub events: EpollFlags,
     /// Ours. The kernel hands it back unread.
     pub data: u64,
 }
 
-assert_layout!(EpollEvent = abi::epoll_event { events: events, data: data });
+assert_layout!(EpollEvent = abi::epoll_event { events, data });
 
 /// An epoll instance. A fork shares it, registrations and all.
 pub struct Epoll(OwnedFd);
@@ -58,22 +59,31 @@ static HAS_FINE_TIMEOUTS: AtomicBool = AtomicBool::new(true);
 
 impl Epoll {
     /// Makes an instance that watches nothing.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/epoll_create1.2.html>
     pub fn new() -> Result<Self> {
         // SAFETY: no memory is passed.
-        unsafe { syscall!(epoll_create1, abi::EPOLL_CLOEXEC) }.map(|fd| Self(OwnedFd::adopt(fd)))
+        unsafe { syscall!(epoll_create1, abi::EPOLL_CLOEXEC) }
+            .map(|fd| Self(OwnedFd::from_syscall(fd)))
     }
 
     /// Registers `fd`. A regular file or `/dev/null` is refused with `EPERM`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/epoll_ctl.2.html>
     pub fn add(&self, fd: Fd, event: EpollEvent) -> Result<()> {
         self.control(abi::EPOLL_CTL_ADD, fd, Some(&event))
     }
 
-    /// Replaces the question, and looks at the file's state afresh.
+    /// Replaces the events wanted and the token, and looks at the file's state afresh.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/epoll_ctl.2.html>
     pub fn modify(&self, fd: Fd, event: EpollEvent) -> Result<()> {
         self.control(abi::EPOLL_CTL_MOD, fd, Some(&event))
     }
 
     /// Ends the registration.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/epoll_ctl.2.html>
     pub fn delete(&self, fd: Fd) -> Result<()> {
         self.control(abi::EPOLL_CTL_DEL, fd, None)
     }
@@ -87,15 +97,18 @@ impl Epoll {
     ///
     /// This fails with `EINTR` even when no handler ran: after a stop and continue, or when strace
     /// attaches.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/epoll_wait.2.html>
     pub fn wait(&self, events: &mut [EpollEvent], timeout: Option<Duration>) -> Result<usize> {
         if let Some(timeout) = wait::finer_than_milliseconds(timeout)
             && HAS_FINE_TIMEOUTS.load(Relaxed)
         {
-            let (room, timeout) = (events.len(), Timespec::new(timeout));
+            let room = events.len();
+            let timeout = Timespec::new(timeout);
             // SAFETY: the kernel reads the timeout and writes at most `room` events.
             match unsafe { syscall!(epoll_pwait2, self.0.fd(), &mut *events, room, &timeout) } {
                 Err(Errno::ENOSYS | Errno::EPERM) => HAS_FINE_TIMEOUTS.store(false, Relaxed),
-                answer => return answer,
+                result => return result,
             }
         }
         cpu::epoll_wait(self.0.fd(), events, milliseconds(timeout))

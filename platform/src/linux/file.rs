@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 
 use super::abi;
-use crate::file::{Identity, Metadata, timestamp};
+use crate::file::{FileId, Metadata, timestamp};
 use crate::{Fd, Result};
 
 pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
@@ -11,13 +11,13 @@ pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
     stat(|raw| unsafe { syscall!(fstat, fd, raw) })
 }
 
-pub(crate) fn metadata_at(folder: Fd, path: &CStr) -> Result<Metadata> {
+pub(crate) fn metadata_at(dir: Fd, path: &CStr) -> Result<Metadata> {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the kernel reads `path` up to its NUL, and writes one `struct stat`.
-    let call = |raw: &mut _| unsafe { syscall!(newfstatat, folder, path, raw) };
+    let call = |raw: &mut _| unsafe { syscall!(newfstatat, dir, path, raw) };
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the same call, under this CPU's name for it.
-    let call = |raw: &mut _| unsafe { syscall!(fstatat, folder, path, raw) };
+    let call = |raw: &mut _| unsafe { syscall!(fstatat, dir, path, raw) };
     stat(call)
 }
 
@@ -30,11 +30,11 @@ fn stat(call: impl FnOnce(&mut abi::stat) -> Result<usize>) -> Result<Metadata> 
         size: raw.st_size as u64,
         modified: timestamp(raw.st_mtime as _, raw.st_mtime_nsec as u32),
         changed: timestamp(raw.st_ctime as _, raw.st_ctime_nsec as u32),
-        identity: Identity { device: raw.st_dev, inode: raw.st_ino },
+        identity: FileId { device: raw.st_dev, inode: raw.st_ino },
     })
 }
 
-pub(crate) fn read_at(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
+pub(crate) fn pread(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
     let length = buffer.len();
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.
     unsafe { syscall!(pread64, fd, buffer, length, offset) }

@@ -41,7 +41,7 @@ pub(crate) fn if_nametoindex(name: &str) -> Result<u32> {
         return Err(Errno::ENXIO);
     }
     request.ifr_name[..name.len()].copy_from_slice(name.as_bytes());
-    let socket = socket::open(abi::AF_UNIX, abi::SOCK_DGRAM, Mode::Blocking)?;
+    let socket = socket::socket(abi::AF_UNIX, abi::SOCK_DGRAM, Mode::Blocking)?;
     // SAFETY: the kernel reads and writes one `struct ifreq`.
     unsafe { syscall!(ioctl, socket.fd(), SIOCGIFINDEX, &mut request) }?;
     Ok(request.ifr_ifindex)

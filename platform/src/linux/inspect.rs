@@ -9,10 +9,10 @@ use core::time::Duration;
 pub(crate) use linux_raw_sys::ioctl::TIOCGWINSZ;
 
 pub(crate) use super::abi::RLIMIT_NPROC;
-use crate::file::{self, WORKING_DIRECTORY};
+use crate::file::{self, AT_FDCWD};
 use crate::inspect::{Capacity, Footprint};
 use crate::process::Pid;
-use crate::time::Timespec;
+use crate::timeout::Timespec;
 use crate::{Errno, Result};
 
 /// The unit of the times in `stat`: `USER_HZ` is 100 on both CPUs.
@@ -58,7 +58,7 @@ pub(crate) fn cpu(pid: Pid) -> Result<Duration> {
     let mut time = Timespec::new(Duration::ZERO);
     // SAFETY: the kernel writes one `timespec`.
     unsafe { syscall!(clock_gettime, !pid.0 << 3 | 2, &mut time) }?;
-    Ok(Duration::new(time.seconds as u64, time.nanoseconds as u32))
+    Ok(time.duration())
 }
 
 pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
@@ -67,8 +67,8 @@ pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
     Ok(Duration::from_millis(ticks * TICK_MILLISECONDS))
 }
 
-/// The proportional set size charges each page to its sharers in equal parts. Pages of the program's
-/// file are left out, as macOS does: they are the page cache's, whoever has them mapped.
+/// The proportional set size charges each page to its sharers in equal parts. Pages of the
+/// program's file are left out, as macOS does: they are the page cache's, whoever has them mapped.
 pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     let sizes = read(&format!("{pid}/smaps_rollup"))?;
     let size = |label| labelled(&sizes, label);
@@ -81,7 +81,7 @@ pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
 /// `RLIMIT_NPROC` counts the threads of every process that has this real user.
 pub(crate) fn processes_of_user(user: u32) -> Result<u64> {
     let mut count = 0;
-    for entry in crate::folder::list(&file::File::open(c"/proc")?)? {
+    for entry in crate::dir::list(&file::File::open(c"/proc")?)? {
         let name = String::from_utf8_lossy(&entry.name);
         // A process may end while we look.
         if name.parse::<u32>().is_ok()
@@ -125,5 +125,5 @@ pub(crate) fn file_capacity() -> Result<Capacity> {
 pub(crate) fn own_executable(path: &mut [u8]) -> Result<()> {
     let room = path.len();
     // SAFETY: the kernel reads the link's name up to its NUL, and writes at most `room` bytes.
-    unsafe { syscall!(readlinkat, WORKING_DIRECTORY, c"/proc/self/exe", path, room) }.map(drop)
+    unsafe { syscall!(readlinkat, AT_FDCWD, c"/proc/self/exe", path, room) }.map(drop)
 }

@@ -8,16 +8,16 @@
 pub(crate) mod cpu;
 
 pub(crate) mod abi;
+pub(crate) mod dir;
 #[doc(hidden)]
 pub mod elf;
 mod entry;
 pub mod epoll;
-pub(crate) mod fd;
 pub(crate) mod file;
-pub(crate) mod folder;
 pub(crate) mod futex;
 pub(crate) mod host;
 pub(crate) mod inspect;
+pub(crate) mod io;
 pub(crate) mod limits;
 pub(crate) mod process;
 pub(crate) mod signal;
@@ -42,14 +42,20 @@ pub(crate) const RANDOM_BYTES: Sysno = Sysno::getrandom;
 #[inline]
 pub(crate) unsafe fn trap(number: Sysno, [a, b, c, d, e, f]: [usize; 6]) -> Result<[usize; 2]> {
     // SAFETY: the caller vouches for the arguments.
-    let answer = unsafe { syscalls::raw::syscall6(number as usize, a, b, c, d, e, f) };
-    Ok([decode(answer)?, 0])
+    let result = unsafe { syscalls::raw::syscall6(number as usize, a, b, c, d, e, f) };
+    Ok([decode(result)?, 0])
+}
+
+/// For the trace, and itself untraced: the thread's id, which for a first thread is the pid.
+pub(crate) fn thread_id() -> impl core::fmt::Display {
+    // SAFETY: no memory is passed.
+    unsafe { trap(Sysno::gettid, [0; 6]) }.unwrap_or_default()[0]
 }
 
 #[inline]
-fn decode(answer: usize) -> Result<usize> {
-    match answer as isize {
+fn decode(result: usize) -> Result<usize> {
+    match result as isize {
         error @ -4095..=-1 => Err(Errno(-error as u32)),
-        _ => Ok(answer),
+        _ => Ok(result),
     }
 }

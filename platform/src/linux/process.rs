@@ -2,17 +2,16 @@
 
 use super::cpu;
 use crate::Result;
-use crate::children::Side;
-use crate::process::Pid;
+use crate::process::{ForkResult, Pid};
 
 /// `PID_MAX_LIMIT`: `kernel.pid_max` cannot be set higher.
 pub(crate) const PID_LIMIT: usize = 1 << 22;
 
 /// The child knows itself by a result of zero.
-pub(crate) fn fork() -> Result<Side> {
+pub(crate) fn fork() -> Result<ForkResult> {
     Ok(match cpu::fork()? {
-        0 => Side::Child,
-        pid => Side::Parent(Pid(pid as i32)),
+        0 => ForkResult::Child,
+        pid => ForkResult::Parent(Pid(pid as i32)),
     })
 }
 
@@ -22,7 +21,7 @@ pub(crate) fn exit(code: u32) {
     let _ = unsafe { syscall!(exit_group, code) };
 }
 
-pub(crate) fn yield_cpu() {
+pub(crate) fn sched_yield() {
     // SAFETY: no memory is passed.
     let _ = unsafe { syscall!(sched_yield) };
 }

@@ -12,19 +12,15 @@ use crate::signal::{Action, Signal};
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Sigaction {
-    pub(crate) handler: usize,
-    pub(crate) flags: u64,
-    restorer: Option<extern "C" fn()>,
-    mask: u64,
+    pub(crate) sa_handler: usize,
+    pub(crate) sa_flags: u64,
+    sa_restorer: Option<extern "C" fn()>,
+    sa_mask: u64,
 }
 
 assert_layout!(
-    Sigaction = abi::kernel_sigaction {
-        handler: sa_handler_kernel,
-        flags: sa_flags,
-        restorer: sa_restorer,
-        mask: sa_mask,
-    }
+    Sigaction =
+        abi::kernel_sigaction { sa_handler: sa_handler_kernel, sa_flags, sa_restorer, sa_mask }
 );
 
 const MASK_BYTES: usize = size_of::<u64>();
@@ -37,13 +33,13 @@ pub(crate) struct SavedAction(Sigaction);
 /// # Safety
 ///
 /// A handler must be async-signal-safe.
-pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedAction> {
+pub(crate) unsafe fn sigaction(signal: Signal, action: Action) -> Result<SavedAction> {
     let (handler, flags) = action.handler_and_flags();
     let action = Sigaction {
-        handler,
-        flags: (flags | abi::SA_RESTORER).into(),
-        restorer: Some(cpu::return_from_handler),
-        mask: 0,
+        sa_handler: handler,
+        sa_flags: (flags | abi::SA_RESTORER).into(),
+        sa_restorer: Some(cpu::return_from_handler),
+        sa_mask: 0,
     };
     let mut earlier = Sigaction::default();
     // SAFETY: the kernel reads one `Sigaction` and writes one. The caller vouches for the handler.
@@ -55,7 +51,7 @@ pub(crate) fn current_handler(signal: Signal) -> Result<usize> {
     let mut current = Sigaction::default();
     // SAFETY: with no new action, the kernel only writes one `Sigaction`.
     unsafe { syscall!(rt_sigaction, signal.0, 0, &mut current, MASK_BYTES) }?;
-    Ok(current.handler)
+    Ok(current.sa_handler)
 }
 
 pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {

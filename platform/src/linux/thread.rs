@@ -3,9 +3,10 @@
 use alloc::boxed::Box;
 
 use super::{abi, cpu};
+use crate::Result;
 use crate::memory::Mapping;
 use crate::runtime::{THREAD_STACK_BYTES, Work};
-use crate::{Result, trace};
+use crate::trace::line;
 
 const SHARE_EVERYTHING: u32 = abi::CLONE_VM
     | abi::CLONE_FS
@@ -32,16 +33,16 @@ pub(crate) unsafe fn spawn(work: Work) -> Result<()> {
     let top = stack.address() + stack.length;
     let thread = Box::into_raw(Box::new(Thread { work, stack }));
     // SAFETY: the stack and the box are the new thread's alone.
-    let answer =
+    let result =
         unsafe { cpu::clone_thread(SHARE_EVERYTHING, top, run, thread.expose_provenance()) };
-    let answer = super::decode(answer);
-    match answer {
-        Ok(id) => trace::note(format_args!("clone(a thread that shares everything) = {id}")),
+    let result = super::decode(result);
+    match result {
+        Ok(id) => line::note(format_args!("clone(a thread that shares everything) = {id}")),
         Err(error) => {
-            trace::note(format_args!("clone(a thread that shares everything) = {error:?}"))
+            line::note(format_args!("clone(a thread that shares everything) = {error:?}"))
         }
     }
-    answer.map(drop).inspect_err(|error| {
+    result.map(drop).inspect_err(|error| {
         error.record();
         // SAFETY: no thread was made, so the box is still ours.
         drop(unsafe { Box::from_raw(thread) });
@@ -56,8 +57,8 @@ unsafe extern "C" fn run(thread: usize) -> ! {
     // SAFETY: `spawn` handed the box over. It is freed at the end of this statement.
     let Thread { work, stack } = *unsafe { Box::from_raw(thread) };
     work();
-    trace::note(format_args!("munmap({:#x}, {}), its own stack", stack.address(), stack.length));
-    trace::note("exit(0) ...");
+    line::note(format_args!("munmap({:#x}, {}), its own stack", stack.address(), stack.length));
+    line::note("exit(0) ...");
     // SAFETY: `work` has blocked signals, and nothing on the stack is used again.
     unsafe { cpu::unmap_stack_and_exit(stack.address(), stack.length) }
 }

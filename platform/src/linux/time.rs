@@ -4,8 +4,6 @@ use core::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-pub(crate) type Microseconds = i64;
-
 /// A timeout may be late by 0.1% of itself, and by 0.5% in a niced process.
 pub(crate) const TIMER_SLACK_DIVISOR: u32 = 200;
 

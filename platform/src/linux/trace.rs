@@ -3,7 +3,7 @@
 use core::fmt::{self, Display, Formatter, from_fn};
 
 use super::epoll::EpollEvent;
-use super::{Sysno, abi, uring};
+use super::{abi, uring};
 use crate::trace::show::{Call, Names, data, flags, joined, named, names, number, typed_flags};
 
 pub(crate) const SEND_FLAGS: Names = names![MSG_DONTWAIT, MSG_WAITALL, MSG_NOSIGNAL, MSG_MORE];
@@ -16,17 +16,6 @@ pub(crate) const SOCKET_KINDS: Names = &[
     (abi::O_NONBLOCK, "SOCK_NONBLOCK"),
 ];
 
-/// The thread's id, which for a process's first thread is the pid.
-pub(crate) fn speaker() -> impl Display {
-    // SAFETY: no memory is passed.
-    unsafe { super::trap(Sysno::gettid, [0; 6]) }.unwrap_or_default()[0]
-}
-
-/// The restorer makes this call from assembly.
-pub(crate) fn leaving_handler() {
-    crate::trace::note("rt_sigreturn() ...");
-}
-
 pub(crate) fn may_sleep(call: &Call) -> bool {
     match call.name {
         "futex" => call.bits(1) == abi::FUTEX_WAIT_PRIVATE,
@@ -35,7 +24,7 @@ pub(crate) fn may_sleep(call: &Call) -> bool {
     }
 }
 
-pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
+pub(crate) fn arguments(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
     let fd = call.int(0);
     // SAFETY: each arm reads the arguments as the types that its calls take.
     Some(unsafe {
@@ -71,19 +60,19 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
                 let operation =
                     named(call.bits(1), names![EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL]);
                 write!(out, "{fd}, {operation}, {}", call.int(2)).and_then(|()| {
-                    call.value(3).map_or(Ok(()), |it| write!(out, ", {}", event(it)))
+                    call.value(3).map_or(Ok(()), |asked| write!(out, ", {}", event(asked)))
                 })
             }
             "epoll_wait" | "epoll_pwait" => {
                 write!(out, "{fd}, room for {}, {}", call.int(2), call.milliseconds(3))
             }
             "epoll_pwait2" => write!(out, "{fd}, room for {}, {}", call.int(2), call.timespec(3)),
-            _ => return uring::trace::question(call, out),
+            _ => return uring::trace::arguments(call, out),
         }
     })
 }
 
-pub(crate) fn answer(
+pub(crate) fn result_of(
     call: &Call,
     [result, _]: [usize; 2],
     out: &mut Formatter<'_>,

@@ -6,12 +6,12 @@ use super::cpu;
 pub(crate) use super::cpu::select;
 use crate::Result;
 use crate::poll::PollFd;
-use crate::time::{Timespec, milliseconds};
+use crate::timeout::{Timespec, milliseconds};
 
 pub(crate) type FdWord = u64;
 
 /// The only limit is the one on descriptors.
-pub(crate) const MOST_POLL_ENTRIES: usize = usize::MAX;
+pub(crate) const MAX_POLL_ENTRIES: usize = usize::MAX;
 
 /// The timeout, if the classic calls' milliseconds cannot express it.
 pub(super) fn finer_than_milliseconds(timeout: Option<Duration>) -> Option<Duration> {

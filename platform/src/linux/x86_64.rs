@@ -10,7 +10,7 @@ use super::Sysno;
 use super::epoll::EpollEvent;
 use crate::poll::PollFd;
 use crate::select::FdSet;
-use crate::time::Timeval;
+use crate::timeout::Timeval;
 use crate::{Fd, Result};
 
 /// Defines `_start`. The kernel jumps there with `argc` at the top of the stack and no return
@@ -55,7 +55,7 @@ pub(super) unsafe fn clone_thread(
     entry: unsafe extern "C" fn(usize) -> !,
     argument: usize,
 ) -> usize {
-    let answer;
+    let result;
     // SAFETY: the parent leaves the block as from any syscall, and the child never leaves it.
     unsafe {
         asm!(
@@ -66,7 +66,7 @@ pub(super) unsafe fn clone_thread(
             "mov rdi, r13",
             "call r12",
             "2:",
-            inlateout("rax") Sysno::clone as usize => answer,
+            inlateout("rax") Sysno::clone as usize => result,
             in("rdi") flags as usize,
             in("rsi") stack,
             in("r12") entry,
@@ -75,7 +75,7 @@ pub(super) unsafe fn clone_thread(
             lateout("r11") _,
         );
     }
-    answer
+    result
 }
 
 /// Unmaps the stack that it is running on and ends the thread, using registers only.

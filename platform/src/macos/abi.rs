@@ -33,40 +33,55 @@ constants! { u32:
 
 constants! { i32: AT_FDCWD = -2, RUSAGE_CHILDREN = -1 }
 
+/// `suseconds_t`.
+pub(crate) type Suseconds = i32;
+
+/// The first two bytes of a socket address.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct FamilyField {
+    sa_len: u8,
+    sa_family: u8,
+}
+
+impl FamilyField {
+    pub(crate) fn new(family: u32, address_length: usize) -> Self {
+        Self { sa_len: address_length as u8, sa_family: family as u8 }
+    }
+
+    pub(crate) fn family(self) -> u32 {
+        self.sa_family.into()
+    }
+}
+
 #[cfg(test)]
 mod layouts {
-    use crate::address::{IPV4_LENGTH, RawAddress};
-    use crate::limits::Limit;
+    use core::mem::offset_of;
+
+    use super::{FamilyField, Suseconds};
+    use crate::address::{SockaddrIn, SockaddrIn6};
+    use crate::limits::Rlimit;
     use crate::poll::PollFd;
-    use crate::process::RawUsage;
+    use crate::process::Rusage;
     use crate::select::{FD_SETSIZE, FdSet};
-    use crate::time::{Timespec, Timeval};
+    use crate::timeout::{Timespec, Timeval};
 
     assert_layout!(FdSet = libc::fd_set {});
-    assert_layout!(PollFd = libc::pollfd { fd: fd, events: events, revents: revents });
-    assert_layout!(Timespec = libc::timespec { seconds: tv_sec, nanoseconds: tv_nsec });
-    assert_layout!(Timeval = libc::timeval { seconds: tv_sec, microseconds: tv_usec });
+    assert_layout!(PollFd = libc::pollfd { fd, events, revents });
+    assert_layout!(Timespec = libc::timespec { tv_sec, tv_nsec });
+    assert_layout!(Timeval = libc::timeval { tv_sec, tv_usec });
+    assert_layout!(Suseconds = libc::suseconds_t {});
     assert_layout!([Timeval; 2] = libc::itimerval {});
     assert_layout!([i32; 2] = libc::linger {});
-    assert_layout!(Limit = libc::rlimit { soft: rlim_cur, hard: rlim_max });
+    assert_layout!(Rlimit = libc::rlimit { rlim_cur, rlim_max });
+    assert_layout!(Rusage = libc::rusage { ru_utime, ru_stime, ru_nvcsw, ru_nivcsw });
+    assert_layout!(SockaddrIn = libc::sockaddr_in { sin_port, sin_addr });
     assert_layout!(
-        RawUsage = libc::rusage { user: ru_utime, system: ru_stime, voluntary_switches: ru_nvcsw }
-    );
-    assert_layout!(
-        RawAddress = libc::sockaddr_in6 {
-            head: sin6_len,
-            port: sin6_port,
-            ipv4_or_flow: sin6_flowinfo,
-            ipv6: sin6_addr,
-            scope: sin6_scope_id,
-        }
+        SockaddrIn6 = libc::sockaddr_in6 { sin6_port, sin6_flowinfo, sin6_addr, sin6_scope_id }
     );
     const _: () = {
-        use core::mem::offset_of;
         assert!(FD_SETSIZE == libc::FD_SETSIZE);
-        assert!(IPV4_LENGTH == size_of::<libc::sockaddr_in>());
-        assert!(offset_of!(libc::sockaddr_in, sin_family) == 1);
-        assert!(offset_of!(libc::sockaddr_in, sin_addr) == offset_of!(RawAddress, ipv4_or_flow));
-        assert!(size_of::<crate::os::time::Microseconds>() == size_of::<libc::suseconds_t>());
+        assert!(offset_of!(FamilyField, sa_len) == offset_of!(libc::sockaddr, sa_len));
+        assert!(offset_of!(FamilyField, sa_family) == offset_of!(libc::sockaddr, sa_family));
     };
 }

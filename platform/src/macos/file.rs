@@ -2,39 +2,41 @@
 
 use core::ffi::CStr;
 
-use crate::fd::LARGEST_TRANSFER;
-use crate::file::{Identity, Metadata, timestamp};
+use crate::file::{FileId, Metadata, timestamp};
+use crate::io::MAX_TRANSFER_BYTES;
 use crate::{Fd, Result};
 
 /// `struct stat64`.
 #[derive(Default)]
 #[repr(C)]
 struct Stat {
-    device: u32,
-    mode: u16,
-    links: u16,
-    inode: u64,
-    owner_to_access_time: [u64; 4],
-    modified_seconds: i64,
-    modified_nanoseconds: i64,
-    changed_seconds: i64,
-    changed_nanoseconds: i64,
-    birth_time: [i64; 2],
-    size: u64,
+    st_dev: u32,
+    st_mode: u16,
+    st_nlink: u16,
+    st_ino: u64,
+    /// From `st_uid` to `st_atimespec`.
+    unused: [u64; 4],
+    st_mtime: i64,
+    st_mtime_nsec: i64,
+    st_ctime: i64,
+    st_ctime_nsec: i64,
+    st_birthtimespec: [i64; 2],
+    st_size: u64,
+    /// From `st_blocks` on.
     rest: [i64; 5],
 }
 
 #[cfg(test)]
 assert_layout!(
     Stat = libc::stat {
-        device: st_dev,
-        mode: st_mode,
-        inode: st_ino,
-        modified_seconds: st_mtime,
-        modified_nanoseconds: st_mtime_nsec,
-        changed_seconds: st_ctime,
-        changed_nanoseconds: st_ctime_nsec,
-        size: st_size,
+        st_dev,
+        st_mode,
+        st_ino,
+        st_mtime,
+        st_mtime_nsec,
+        st_ctime,
+        st_ctime_nsec,
+        st_size
     }
 );
 
@@ -43,25 +45,25 @@ pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
     stat(|raw| unsafe { syscall!(fstat64, fd, raw) })
 }
 
-pub(crate) fn metadata_at(folder: Fd, path: &CStr) -> Result<Metadata> {
+pub(crate) fn metadata_at(dir: Fd, path: &CStr) -> Result<Metadata> {
     // SAFETY: the kernel reads `path` up to its NUL, and writes one `struct stat64`.
-    stat(|raw| unsafe { syscall!(fstatat64, folder, path, raw) })
+    stat(|raw| unsafe { syscall!(fstatat64, dir, path, raw) })
 }
 
 fn stat(call: impl FnOnce(&mut Stat) -> Result<usize>) -> Result<Metadata> {
     let mut raw = Stat::default();
     call(&mut raw)?;
     Ok(Metadata {
-        mode: raw.mode.into(),
-        size: raw.size,
-        modified: timestamp(raw.modified_seconds, raw.modified_nanoseconds as u32),
-        changed: timestamp(raw.changed_seconds, raw.changed_nanoseconds as u32),
-        identity: Identity { device: raw.device.into(), inode: raw.inode },
+        mode: raw.st_mode.into(),
+        size: raw.st_size,
+        modified: timestamp(raw.st_mtime, raw.st_mtime_nsec as u32),
+        changed: timestamp(raw.st_ctime, raw.st_ctime_nsec as u32),
+        identity: FileId { device: raw.st_dev.into(), inode: raw.st_ino },
     })
 }
 
-pub(crate) fn read_at(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
-    let length = buffer.len().min(LARGEST_TRANSFER);
+pub(crate) fn pread(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
+    let length = buffer.len().min(MAX_TRANSFER_BYTES);
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.
     unsafe { syscall!(pread, fd, buffer, length, offset) }
 }

@@ -28,43 +28,49 @@ const PROC_PIDPATHINFO: u32 = 11;
 /// `struct rusage_info_v1`. Its times are in Mach ticks.
 #[derive(Default)]
 #[repr(C)]
-struct Usage {
-    uuid: [u8; 16],
-    user: u64,
-    system: u64,
-    wake_ups_and_sizes: [u64; 5],
-    footprint: u64,
-    start_and_exit: [u64; 2],
-    reaped_user: u64,
-    reaped_system: u64,
-    more_of_reaped: [u64; 4],
+struct RusageInfo {
+    ri_uuid: [u8; 16],
+    ri_user_time: u64,
+    ri_system_time: u64,
+    /// From `ri_pkg_idle_wkups` to `ri_resident_size`.
+    unused: [u64; 5],
+    ri_phys_footprint: u64,
+    ri_proc_start_abstime: u64,
+    ri_proc_exit_abstime: u64,
+    ri_child_user_time: u64,
+    ri_child_system_time: u64,
+    /// From `ri_child_pkg_idle_wkups` on.
+    rest: [u64; 4],
 }
 
 /// `struct proc_taskinfo`.
 #[derive(Default)]
 #[repr(C)]
-struct Task {
+struct TaskInfo {
+    /// From `pti_virtual_size` to `pti_threads_system`.
     sizes_and_times: [u64; 6],
+    /// From `pti_policy` to `pti_csw`.
     counts: [u32; 9],
-    threads: u32,
-    running_and_priority: [u32; 2],
+    pti_threadnum: u32,
+    pti_numrunning: u32,
+    pti_priority: u32,
 }
 
 #[cfg(test)]
 assert_layout!(
-    Usage = libc::rusage_info_v1 {
-        user: ri_user_time,
-        system: ri_system_time,
-        footprint: ri_phys_footprint,
-        reaped_user: ri_child_user_time,
-        reaped_system: ri_child_system_time,
+    RusageInfo = libc::rusage_info_v1 {
+        ri_user_time,
+        ri_system_time,
+        ri_phys_footprint,
+        ri_child_user_time,
+        ri_child_system_time
     }
 );
 #[cfg(test)]
-assert_layout!(Task = libc::proc_taskinfo { threads: pti_threadnum });
+assert_layout!(TaskInfo = libc::proc_taskinfo { pti_threadnum });
 
-fn usage(pid: Pid) -> Result<Usage> {
-    let mut usage = Usage::default();
+fn usage(pid: Pid) -> Result<RusageInfo> {
+    let mut usage = RusageInfo::default();
     // SAFETY: the kernel writes one struct of the version asked for, and takes no size.
     unsafe { syscall!(proc_info, PROC_INFO_CALL_PIDRUSAGE, pid.0, RUSAGE_INFO_V1, 0, &mut usage) }?;
     Ok(usage)
@@ -79,12 +85,12 @@ pub(super) struct FdInfo {
 }
 
 #[cfg(test)]
-assert_layout!(FdInfo = libc::proc_fdinfo { proc_fd: proc_fd });
+assert_layout!(FdInfo = libc::proc_fdinfo { proc_fd });
 
 /// Fills `list` with this process's lowest descriptors, and says how many those are.
 pub(super) fn open_descriptors(list: &mut [FdInfo]) -> Result<usize> {
     let room = size_of_val(list);
-    let pid = Pid::own().0;
+    let pid = crate::process::getpid().0;
     // SAFETY: the kernel writes at most `room` bytes, and says how many.
     let bytes = unsafe {
         syscall!(proc_info, PROC_INFO_CALL_PIDINFO, pid, PROC_PIDLISTFDS, 0, list, room)
@@ -99,27 +105,37 @@ pub(crate) fn children(pid: Pid) -> Result<Vec<Pid>> {
 /// The processes whose `property`, such as their parent, has this `value`.
 fn list_pids(property: u32, value: u32) -> Result<Vec<Pid>> {
     let mut pids = vec![0i32; PID_LIMIT];
-    let (call, room) = (PROC_INFO_CALL_LISTPIDS, size_of_val(&pids[..]));
+    let call = PROC_INFO_CALL_LISTPIDS;
+    let room = size_of_val(&pids[..]);
     // SAFETY: the kernel writes at most `room` bytes, and says how many.
     let bytes = unsafe { syscall!(proc_info, call, property, value, 0, &mut pids[..], room) }?;
     Ok(pids[..bytes / size_of::<i32>()].iter().copied().map(Pid).collect())
 }
 
 pub(crate) fn cpu(pid: Pid) -> Result<Duration> {
-    usage(pid).map(|it| Duration::from_nanos(ticks_to_nanoseconds(it.user + it.system)))
+    usage(pid).map(|usage| {
+        Duration::from_nanos(ticks_to_nanoseconds(usage.ri_user_time + usage.ri_system_time))
+    })
 }
 
 pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
-    let ticks = usage(pid).map(|it| it.reaped_user + it.reaped_system)?;
+    let ticks = usage(pid).map(|usage| usage.ri_child_user_time + usage.ri_child_system_time)?;
     Ok(Duration::from_nanos(ticks_to_nanoseconds(ticks)))
 }
 
 /// The physical footprint, which Activity Monitor shows, leaves out pages shared with files.
 pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
-    let (call, mut task) = (PROC_INFO_CALL_PIDINFO, Task::default());
+    let call = PROC_INFO_CALL_PIDINFO;
+    let mut task = TaskInfo::default();
     // SAFETY: the kernel writes at most the size of `task`.
-    unsafe { syscall!(proc_info, call, pid.0, PROC_PIDTASKINFO, 0, &mut task, size_of::<Task>()) }?;
-    Ok(Footprint { memory: usage(pid)?.footprint, threads: task.threads.into(), processes: 1 })
+    unsafe {
+        syscall!(proc_info, call, pid.0, PROC_PIDTASKINFO, 0, &mut task, size_of::<TaskInfo>())
+    }?;
+    Ok(Footprint {
+        memory: usage(pid)?.ri_phys_footprint,
+        threads: task.pti_threadnum.into(),
+        processes: 1,
+    })
 }
 
 pub(crate) fn processes_of_user(user: u32) -> Result<u64> {
@@ -139,7 +155,11 @@ pub(crate) fn file_capacity() -> Result<Capacity> {
 }
 
 pub(crate) fn own_executable(path: &mut [u8]) -> Result<()> {
-    let (call, room) = (PROC_INFO_CALL_PIDINFO, path.len());
+    let call = PROC_INFO_CALL_PIDINFO;
+    let room = path.len();
     // SAFETY: the kernel writes at most `room` bytes.
-    unsafe { syscall!(proc_info, call, Pid::own().0, PROC_PIDPATHINFO, 0, path, room) }.map(drop)
+    unsafe {
+        syscall!(proc_info, call, crate::process::getpid().0, PROC_PIDPATHINFO, 0, path, room)
+    }
+    .map(drop)
 }

@@ -1,6 +1,6 @@
 //! kqueue, and its `kevent`.
 //!
-//! As with epoll, the kernel keeps the question between calls and a wait costs what is ready.
+//! As with epoll, the kernel keeps the interest list between calls and a wait costs what is ready.
 //! Unlike epoll, one call both changes registrations and waits, and a registration is a pair of
 //! descriptor and filter, so reading and writing are two.
 //!
@@ -9,7 +9,7 @@
 
 use core::time::Duration;
 
-use crate::time::Timespec;
+use crate::timeout::Timespec;
 use crate::{Fd, OwnedFd, Result};
 
 constants! { i16: EVFILT_READ = -1, EVFILT_WRITE = -2 }
@@ -41,7 +41,8 @@ bitflags::bitflags! {
         const EV_CLEAR = EV_CLEAR;
         /// This is no event but a change that failed, with its errno in `data`.
         const EV_ERROR = EV_ERROR;
-        /// Reading: the peer's FIN has come, perhaps behind unread data. Writing: it cannot be done.
+        /// Reading: the peer's FIN has come, perhaps behind unread data. Writing: it cannot be
+        /// done.
         const EV_EOF = EV_EOF;
     }
 }
@@ -64,16 +65,7 @@ pub struct Kevent {
 }
 
 #[cfg(test)]
-assert_layout!(
-    Kevent = libc::kevent {
-        ident: ident,
-        filter: filter,
-        flags: flags,
-        fflags: fflags,
-        data: data,
-        udata: udata,
-    }
-);
+assert_layout!(Kevent = libc::kevent { ident, filter, flags, fflags, data, udata });
 
 impl Kevent {
     /// A change to one registration: C's `EV_SET`.
@@ -92,9 +84,11 @@ pub struct Kqueue(OwnedFd);
 
 impl Kqueue {
     /// Makes a queue that watches nothing.
+    ///
+    /// <https://man.freebsd.org/cgi/man.cgi?kqueue>
     pub fn new() -> Result<Self> {
         // SAFETY: no memory is passed.
-        unsafe { syscall!(kqueue) }.map(|fd| Self(OwnedFd::adopt(fd)))
+        unsafe { syscall!(kqueue) }.map(|fd| Self(OwnedFd::from_syscall(fd)))
     }
 
     /// Applies `changes`, sleeps until something is ready, and fills the start of `events`. `None`
@@ -102,13 +96,17 @@ impl Kqueue {
     ///
     /// A change that fails comes back as an event, and the call then returns without waiting. With
     /// no room for that event, the later changes would be skipped: give room for all of them.
+    ///
+    /// <https://man.freebsd.org/cgi/man.cgi?kevent>
     pub fn kevent(
         &self,
         changes: &[Kevent],
         events: &mut [Kevent],
         timeout: Option<Duration>,
     ) -> Result<usize> {
-        let (queue, room, timeout) = (self.0.fd(), events.len(), timeout.map(Timespec::new));
+        let queue = self.0.fd();
+        let room = events.len();
+        let timeout = timeout.map(Timespec::new);
         // SAFETY: the kernel reads the changes and the timeout, and writes at most `room` events.
         unsafe { syscall!(kevent, queue, changes, changes.len(), events, room, timeout.as_ref()) }
     }

@@ -20,13 +20,13 @@ macro_rules! constants {
 mod cpu;
 
 pub(crate) mod abi;
+pub(crate) mod dir;
 mod entry;
-pub(crate) mod fd;
 pub(crate) mod file;
-pub(crate) mod folder;
 pub(crate) mod futex;
 pub(crate) mod host;
 pub(crate) mod inspect;
+pub(crate) mod io;
 pub mod kqueue;
 pub(crate) mod limits;
 mod numbers;
@@ -43,3 +43,13 @@ pub(crate) use cpu::trap;
 pub(crate) use numbers::Sysno;
 
 pub(crate) const RANDOM_BYTES: Sysno = Sysno::getentropy;
+
+/// For the trace, and itself untraced: the pid and the thread's id, which on Darwin have nothing to
+/// do with each other.
+pub(crate) fn thread_id() -> impl core::fmt::Display {
+    // SAFETY: no memory is passed.
+    let get = |call| unsafe { trap(call, [0; 6]) }.unwrap_or_default()[0];
+    let pid = get(Sysno::getpid);
+    let thread = get(Sysno::thread_selfid);
+    core::fmt::from_fn(move |out| write!(out, "{pid}/{thread:x}"))
+}

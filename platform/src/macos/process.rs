@@ -2,8 +2,7 @@
 
 use super::numbers::MachTrap;
 use super::{Sysno, cpu};
-use crate::children::Side;
-use crate::process::Pid;
+use crate::process::{ForkResult, Pid};
 use crate::{Result, kernel};
 
 /// Above `PID_MAX`, which is 99999.
@@ -11,11 +10,11 @@ pub(crate) const PID_LIMIT: usize = 1 << 17;
 
 /// Both sides get the child's pid. The second result register is 1 in the child, and it is
 /// libSystem that turns this into the zero that C programs see.
-pub(crate) fn fork() -> Result<Side> {
+pub(crate) fn fork() -> Result<ForkResult> {
     // SAFETY: no memory is passed, and the child gets its own copy of all there is.
     Ok(match unsafe { kernel::call(Sysno::fork, [0; 6]) }? {
-        [pid, 0] => Side::Parent(Pid(pid as i32)),
-        _ => Side::Child,
+        [pid, 0] => ForkResult::Parent(Pid(pid as i32)),
+        _ => ForkResult::Child,
     })
 }
 
@@ -27,8 +26,8 @@ pub(crate) fn exit(code: u32) {
 
 /// libSystem's `sched_yield` is `swtch_pri`, which also drops the thread to the lowest priority for
 /// up to 10 ms. `swtch` only yields.
-pub(crate) fn yield_cpu() {
-    crate::trace::note("swtch(), a Mach trap");
+pub(crate) fn sched_yield() {
+    crate::trace::line::note("swtch(), a Mach trap");
     // SAFETY: no memory is passed.
     unsafe { cpu::mach_trap(MachTrap::Yield, 0) };
 }

@@ -16,25 +16,23 @@ type Handler = unsafe extern "C" fn(signal: u32, information: usize, context: us
 /// `struct __sigaction`: C's `struct sigaction`, with the trampoline that libSystem would add.
 #[repr(C)]
 pub(crate) struct Sigaction {
-    pub(crate) handler: usize,
-    trampoline: unsafe extern "C" fn(Handler, u32, u32, usize, usize, usize) -> !,
-    mask: u32,
-    pub(crate) flags: u32,
+    pub(crate) sa_handler: usize,
+    sa_tramp: unsafe extern "C" fn(Handler, u32, u32, usize, usize, usize) -> !,
+    sa_mask: u32,
+    pub(crate) sa_flags: u32,
 }
 
 /// C's `struct sigaction`: an action that the kernel had. It does not give the trampoline back.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct SavedAction {
-    handler: usize,
-    mask: u32,
-    flags: u32,
+    sa_handler: usize,
+    sa_mask: u32,
+    sa_flags: u32,
 }
 
 #[cfg(test)]
-assert_layout!(
-    SavedAction = libc::sigaction { handler: sa_sigaction, mask: sa_mask, flags: sa_flags }
-);
+assert_layout!(SavedAction = libc::sigaction { sa_handler: sa_sigaction, sa_mask, sa_flags });
 
 /// The kind of context that the kernel saved: `UC_FLAVOR`.
 const CONTEXT_STYLE: u32 = 30;
@@ -62,9 +60,9 @@ unsafe extern "C" fn trampoline(
 /// # Safety
 ///
 /// A handler must be async-signal-safe.
-pub(crate) unsafe fn set_action(signal: Signal, action: Action) -> Result<SavedAction> {
-    let (handler, flags) = action.handler_and_flags();
-    let action = Sigaction { handler, trampoline, mask: 0, flags };
+pub(crate) unsafe fn sigaction(signal: Signal, action: Action) -> Result<SavedAction> {
+    let (sa_handler, sa_flags) = action.handler_and_flags();
+    let action = Sigaction { sa_handler, sa_tramp: trampoline, sa_mask: 0, sa_flags };
     let mut earlier = SavedAction::default();
     // SAFETY: the kernel reads one action and writes one. The caller vouches for the handler.
     unsafe { syscall!(sigaction, signal.0, &action, &mut earlier) }?;
@@ -75,13 +73,13 @@ pub(crate) fn current_handler(signal: Signal) -> Result<usize> {
     let mut current = SavedAction::default();
     // SAFETY: with no new action, the kernel only writes one `struct sigaction`.
     unsafe { syscall!(sigaction, signal.0, 0, &mut current) }?;
-    Ok(current.handler)
+    Ok(current.sa_handler)
 }
 
 /// A handler that libSystem had set comes back with our trampoline, which does the same job.
 pub(crate) fn restore_action(signal: Signal, saved: &SavedAction) -> Result<()> {
-    let SavedAction { handler, mask, flags } = *saved;
-    let action = Sigaction { handler, trampoline, mask, flags };
+    let SavedAction { sa_handler, sa_mask, sa_flags } = *saved;
+    let action = Sigaction { sa_handler, sa_tramp: trampoline, sa_mask, sa_flags };
     // SAFETY: the kernel reads one `Sigaction`, and whoever first set it vouched for its handler.
     unsafe { syscall!(sigaction, signal.0, &action) }.map(drop)
 }

@@ -1,49 +1,41 @@
 //! Sockets on macOS.
 
 use super::abi;
-use super::fd::{adopt_pair, prepare};
+use super::io::{pair_from_syscall, prepare};
 use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
 /// There is no `MSG_MORE`.
-pub(crate) const MORE_FOLLOWS: u32 = 0;
+pub(crate) const MSG_MORE: u32 = 0;
 /// There is no such error.
 pub(crate) const ENONET: Option<u32> = None;
 
-pub(crate) fn address_head(family: u32, length: usize) -> [u8; 2] {
-    [length as u8, family as u8]
-}
-
-pub(crate) fn address_family([_length, family]: [u8; 2]) -> u32 {
-    family.into()
-}
-
-pub(crate) fn open(family: u32, kind: u32, mode: Mode) -> Result<OwnedFd> {
+pub(crate) fn socket(family: u32, kind: u32, mode: Mode) -> Result<OwnedFd> {
     // SAFETY: no memory is passed.
-    prepare(OwnedFd::adopt(unsafe { syscall!(socket, family, kind) }?), mode)
+    prepare(OwnedFd::from_syscall(unsafe { syscall!(socket, family, kind) }?), mode)
 }
 
-pub(crate) fn pair() -> Result<(OwnedFd, OwnedFd)> {
+pub(crate) fn socketpair() -> Result<(OwnedFd, OwnedFd)> {
     let mut ends = [0u32; 2];
     // SAFETY: the kernel writes two `int`s.
     unsafe { syscall!(socketpair, abi::AF_UNIX, abi::SOCK_STREAM, 0, &mut ends) }?;
-    adopt_pair(ends.map(|end| end as usize), Mode::Blocking)
+    pair_from_syscall(ends.map(|end| end as usize), Mode::Blocking)
 }
 
 /// The new socket inherits the listener's mode. At the descriptor limit this fails with `EMFILE`
 /// and drops the connection.
 pub(crate) fn accept(listener: Fd, _inherited: Mode) -> Result<OwnedFd> {
     // SAFETY: the peer's address is not asked for, so no memory is passed.
-    prepare(OwnedFd::adopt(unsafe { syscall!(accept, listener) }?), Mode::Blocking)
+    prepare(OwnedFd::from_syscall(unsafe { syscall!(accept, listener) }?), Mode::Blocking)
 }
 
 /// There is no such option: `bind` picks the port.
-pub(crate) fn pick_port_at_connect(_: Fd) -> Result<()> {
+pub(crate) fn set_bind_address_no_port(_: &OwnedFd) -> Result<()> {
     Ok(())
 }
 
 /// The file comes first here, and the count goes both ways. A call that was cut short fails and
 /// still reports what it sent.
-pub(crate) fn send_file(socket: Fd, file: Fd, offset: u64, count: usize) -> Result<usize> {
+pub(crate) fn sendfile(socket: Fd, file: Fd, offset: u64, count: usize) -> Result<usize> {
     if count == 0 {
         // To the kernel this would mean "up to the end".
         return Ok(0);
@@ -52,9 +44,11 @@ pub(crate) fn send_file(socket: Fd, file: Fd, offset: u64, count: usize) -> Resu
     // SAFETY: the kernel reads and updates `sent`, and there are no headers.
     match unsafe { syscall!(sendfile, file, socket, offset, &mut sent) } {
         Err(Errno::EAGAIN | Errno::EINTR) if sent > 0 => Ok(sent),
-        answer => answer.map(|_| sent),
+        result => result.map(|_| sent),
     }
 }
 
-/// There is no choice to make.
-pub(crate) fn forgo_pacing(_: Fd) {}
+/// There is no such option.
+pub(crate) fn set_congestion_reno(_: &OwnedFd) -> Result<()> {
+    Err(Errno::ENOPROTOOPT)
+}

@@ -36,7 +36,8 @@ unsafe extern "C" {
 ///
 /// The process must not be the child of a raw fork, which skips libSystem's fork handlers.
 pub(crate) unsafe fn spawn(work: Work) -> Result<()> {
-    let (work, mut attributes) = (Box::into_raw(Box::new(work)), Attributes::default());
+    let work = Box::into_raw(Box::new(work));
+    let mut attributes = Attributes::default();
     // SAFETY: the attributes are initialised before use, and the box is the new thread's alone.
     let error = unsafe {
         pthread_attr_init(&mut attributes);
@@ -46,7 +47,7 @@ pub(crate) unsafe fn spawn(work: Work) -> Result<()> {
         pthread_attr_destroy(&mut attributes);
         error
     };
-    crate::trace::note(format_args!("pthread_create(), in libSystem = {error}"));
+    crate::trace::line::note(format_args!("pthread_create(), in libSystem = {error}"));
     if error == 0 {
         return Ok(());
     }

@@ -9,9 +9,7 @@ use core::time::Duration;
 use super::cpu;
 use super::numbers::MachTrap;
 use crate::kernel::Argument;
-use crate::time::Timeval;
-
-pub(crate) type Microseconds = i32;
+use crate::timeout::Timeval;
 
 /// A timeout may be late by an eighth of itself, and by a quarter in a lower latency class.
 pub(crate) const TIMER_SLACK_DIVISOR: u32 = 4;
@@ -29,12 +27,13 @@ pub(crate) fn ticks_to_nanoseconds(ticks: u64) -> u64 {
     static TIMEBASE: AtomicU64 = AtomicU64::new(0);
     let mut timebase = TIMEBASE.load(Relaxed);
     if timebase == 0 {
-        crate::trace::note("mach_timebase_info(), a Mach trap");
+        crate::trace::line::note("mach_timebase_info(), a Mach trap");
         // SAFETY: the kernel writes two 32-bit words.
         unsafe { cpu::mach_trap(MachTrap::Timebase, (&mut timebase).word()) };
         TIMEBASE.store(timebase, Relaxed);
     }
-    let (numerator, denominator) = (timebase as u32, timebase >> 32);
+    let numerator = timebase as u32;
+    let denominator = timebase >> 32;
     (u128::from(ticks) * u128::from(numerator) / u128::from(denominator)) as u64
 }
 

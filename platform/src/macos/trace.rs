@@ -2,7 +2,6 @@
 
 use core::fmt::{self, Display, Formatter, from_fn};
 
-use super::Sysno;
 use super::kqueue::{Filter, Kevent, KeventFlags};
 use crate::Errno;
 use crate::trace::show::{Call, Names, joined, names, number, typed_flags};
@@ -12,29 +11,20 @@ pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART];
 pub(crate) const FCNTL_COMMANDS: Names = names![F_SETFD];
 pub(crate) const SOCKET_KINDS: Names = names![SOCK_STREAM, SOCK_DGRAM];
 
-/// The pid and the thread's id, which on Darwin have nothing to do with each other.
-pub(crate) fn speaker() -> impl Display {
-    // SAFETY: no memory is passed.
-    let ask = |call| unsafe { super::trap(call, [0; 6]) }.unwrap_or_default()[0];
-    let (pid, thread) = (ask(Sysno::getpid), ask(Sysno::thread_selfid));
-    from_fn(move |out| write!(out, "{pid}/{thread:x}"))
-}
-
-/// The trampoline's `sigreturn` is an ordinary call, and tells of itself.
-pub(crate) fn leaving_handler() {}
-
 pub(crate) fn may_sleep(_: &Call) -> bool {
     false
 }
 
-pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
+pub(crate) fn arguments(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
     let fd = call.int(0);
     // SAFETY: each arm reads the arguments as the types that its call takes.
     Some(unsafe {
         match call.name {
             "kevent" => {
-                let changes =
-                    joined(", ", call.array(1, call.word(2)).iter().map(|it| kevent(it, false)));
+                let changes = joined(
+                    ", ",
+                    call.array(1, call.word(2)).iter().map(|change| kevent(change, false)),
+                );
                 write!(
                     out,
                     "{fd}, changes [{changes}], room for {}, {}",
@@ -61,7 +51,7 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
     })
 }
 
-pub(crate) fn answer(
+pub(crate) fn result_of(
     call: &Call,
     [first, second]: [usize; 2],
     out: &mut Formatter<'_>,
@@ -72,7 +62,7 @@ pub(crate) fn answer(
             "kevent" if first > 0 => write!(
                 out,
                 ": [{}]",
-                joined(", ", call.array(3, first).iter().map(|it| kevent(it, true)))
+                joined(", ", call.array(3, first).iter().map(|event| kevent(event, true)))
             ),
             "sendfile" => write!(out, ": sent {}", call.array::<u64>(3, 1)[0]),
             "pipe" => write!(out, ": fds {first} and {second}"),
@@ -84,13 +74,13 @@ pub(crate) fn answer(
     })
 }
 
-fn kevent(event: &Kevent, is_answer: bool) -> impl Display {
+fn kevent(event: &Kevent, is_event: bool) -> impl Display {
     from_fn(move |out| {
         let filter = if event.filter == Filter::READ { "EVFILT_READ" } else { "EVFILT_WRITE" };
         write!(out, "{{{} {filter} {}", event.fd(), typed_flags(event.flags))?;
         if event.flags.contains(KeventFlags::EV_ERROR) {
             write!(out, ", {:?}", Errno(event.data as u32))?;
-        } else if is_answer {
+        } else if is_event {
             write!(out, ", data {}", event.data)?;
         }
         write!(out, ", udata {}}}", number(event.udata as usize))

@@ -5,12 +5,12 @@ use core::time::Duration;
 use crate::Result;
 use crate::poll::PollFd;
 use crate::select::FdSet;
-use crate::time::{Timeval, milliseconds};
+use crate::timeout::{Timeval, milliseconds};
 
 pub(crate) type FdWord = u32;
 
 /// `OPEN_MAX`. More is `EINVAL`, whatever the descriptor limit.
-pub(crate) const MOST_POLL_ENTRIES: usize = 10240;
+pub(crate) const MAX_POLL_ENTRIES: usize = 10240;
 
 /// Syscall 93. Unlike Linux's, it leaves the timeout as it was.
 ///

@@ -13,8 +13,8 @@
 //! starting up makes no call for memory.
 //!
 //! Most allocations in Rust cannot fail; they end the process. So when the kernel refuses memory,
-//! they are served from a *reserve*, and [`is_low`](crate::memory::is_low) tells the program to stop
-//! taking on more.
+//! they are served from a *reserve*, and [`is_low`](crate::memory::is_low) tells the program to
+//! stop taking on more.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};

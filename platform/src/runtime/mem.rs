@@ -42,7 +42,7 @@ unsafe fn store<T: Copy>(to: *mut u8, offset: usize, value: T) {
 ///
 /// # Safety
 ///
-/// As for [`copy`], with `length` in that range.
+/// As for [`memmove`], with `length` in that range.
 #[inline(always)]
 unsafe fn copy_ends<T: Copy>(to: *mut u8, from: *const u8, length: usize) {
     let last = length - size_of::<T>();
@@ -61,7 +61,7 @@ unsafe fn copy_ends<T: Copy>(to: *mut u8, from: *const u8, length: usize) {
 ///
 /// `length` bytes must be readable at `from` and writable at `to`.
 #[inline(always)]
-pub unsafe fn copy(to: *mut u8, from: *const u8, length: usize) {
+pub unsafe fn memmove(to: *mut u8, from: *const u8, length: usize) {
     // SAFETY: every offset stays below `length`. The loops run in the direction that reads each
     // byte before overwriting it, and the far end is read first and written last.
     unsafe {
@@ -73,7 +73,8 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, length: usize) {
             8..16 => copy_ends::<u64>(to, from, length),
             16..=32 => copy_ends::<u128>(to, from, length),
             _ if to.addr().wrapping_sub(from.addr()) < length => {
-                let (head, mut offset) = (load::<u128>(from, 0), length);
+                let head = load::<u128>(from, 0);
+                let mut offset = length;
                 while offset > STEP {
                     offset -= STEP;
                     store(to, offset, load::<u128>(from, offset));
@@ -83,7 +84,8 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, length: usize) {
             }
             _ if cpu::copy_in_bulk(to, from, length) => {}
             _ => {
-                let (tail, mut offset) = (load::<u128>(from, length - STEP), 0);
+                let tail = load::<u128>(from, length - STEP);
+                let mut offset = 0;
                 while offset < length - STEP {
                     store(to, offset, load::<u128>(from, offset));
                     offset += STEP;
@@ -101,8 +103,9 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, length: usize) {
 ///
 /// `length` bytes must be writable at `to`.
 #[inline(always)]
-pub unsafe fn fill(to: *mut u8, byte: u8, length: usize) {
-    let (pattern, mut offset) = (u128::MAX / 0xff * byte as u128, 0);
+pub unsafe fn memset(to: *mut u8, byte: u8, length: usize) {
+    let pattern = u128::MAX / 0xff * byte as u128;
+    let mut offset = 0;
     while offset < length {
         let is_whole_step = length - offset >= STEP;
         // SAFETY: what is stored ends at or before `length`.
@@ -118,7 +121,7 @@ pub unsafe fn fill(to: *mut u8, byte: u8, length: usize) {
 ///
 /// `length` bytes must be readable at both addresses.
 #[inline(always)]
-pub unsafe fn compare(left: *const u8, right: *const u8, length: usize) -> i32 {
+pub unsafe fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
     let mut offset = 0;
     // SAFETY: every load ends at or before `length`.
     unsafe {
@@ -144,7 +147,7 @@ pub unsafe fn compare(left: *const u8, right: *const u8, length: usize) -> i32 {
 ///
 /// `string` must be readable up to a NUL.
 #[inline(always)]
-pub unsafe fn length(string: *const u8) -> usize {
+pub unsafe fn strlen(string: *const u8) -> usize {
     let mut length = 0;
     // SAFETY: the walk stops at the NUL.
     while unsafe { load::<u8>(string, length) } != 0 {
@@ -170,20 +173,20 @@ mod tests {
             let base = ours.as_mut_ptr();
             // SAFETY: both ranges lie inside `ours`, and the last byte is made a NUL.
             unsafe {
-                copy(base.add(to), base.add(from), count);
+                memmove(base.add(to), base.add(from), count);
                 theirs.copy_within(from..from + count, to);
                 assert_eq!(ours, theirs, "{count} bytes from {from} to {to}");
 
-                fill(base.add(from), 7, count / 2);
+                memset(base.add(from), 7, count / 2);
                 theirs[from..from + count / 2].fill(7);
                 assert_eq!(ours, theirs, "{count} bytes at {from}");
 
                 theirs[random.usize(..size)] = random.u8(..);
-                let order = compare(base, theirs.as_ptr(), count).cmp(&0);
+                let order = memcmp(base, theirs.as_ptr(), count).cmp(&0);
                 assert_eq!(order, ours[..count].cmp(&theirs[..count]));
 
                 *base.add(size - 1) = 0;
-                assert_eq!(length(base.add(from)), size - 1 - from);
+                assert_eq!(strlen(base.add(from)), size - 1 - from);
             }
         }
     }

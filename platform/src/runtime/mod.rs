@@ -14,11 +14,13 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
 use core::panic::PanicInfo;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[doc(hidden)]
 pub use heap::Heap;
 
-use crate::file::{File, WORKING_DIRECTORY};
+use crate::children::{self, Forks};
+use crate::file::{AT_FDCWD, File};
 use crate::os::{self, abi};
 use crate::process::{self, ExitCode};
 use crate::signal::{self, Signal};
@@ -53,13 +55,15 @@ pub struct Startup {
     pub environment: Vec<&'static CStr>,
     /// The right to start threads.
     pub threads: Threads,
+    /// The right to fork.
+    pub forks: Forks,
 }
 
 /// Starts threads in a binary made by [`main!`](crate::main), which is the only source of one.
 ///
 /// A raw Linux thread shares its parent's thread-local storage. That is harmless where there is
 /// none, and would corrupt a program that has a libc.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Threads(());
 
 /// Address space only: a thread pays for the pages it touches.
@@ -71,7 +75,14 @@ pub(crate) type Work = Box<dyn FnOnce() + Send>;
 impl Threads {
     /// Runs `work` on a new, detached thread. It blocks all signals, so that they interrupt the
     /// main thread. On failure `work` is dropped.
+    ///
+    /// On macOS it fails with `EOPNOTSUPP` in a forked child, where libSystem's threads are broken.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/clone.2.html>
     pub fn spawn(self, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        if cfg!(target_os = "macos") && children::fork_depth() > 0 {
+            return Err(Errno::EOPNOTSUPP);
+        }
         let work: Work = Box::new(move || {
             let _ = signal::block_all();
             work();
@@ -94,7 +105,7 @@ pub unsafe fn start(
 ) -> ! {
     // SAFETY: the caller vouches for both arrays.
     let (arguments, environment) = unsafe { (strings(arguments), strings(environment)) };
-    process::exit(main(Startup { arguments, environment, threads: Threads(()) }))
+    process::exit(main(Startup { arguments, environment, threads: Threads(()), forks: Forks::RAW }))
 }
 
 /// # Safety
@@ -105,11 +116,15 @@ unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
     let pointers = (0..).map(|index| unsafe { *array.add(index) });
     let pointers = pointers.take_while(|pointer| !pointer.is_null());
     // SAFETY: the caller vouches for the strings.
-    pointers.map(|it| unsafe { CStr::from_ptr(it) }).collect()
+    pointers.map(|pointer| unsafe { CStr::from_ptr(pointer) }).collect()
 }
 
-/// Does what `std` does before `main`, and a server should do first.
+/// Does what `std` does before `main`, and a server should do first. A second call does nothing.
 pub fn prepare() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if IS_DONE.swap(true, Relaxed) {
+        return;
+    }
     // By default a write to a closed pipe or socket kills the process, and so does one past the
     // limit on a file's size. We want `EPIPE` and `EFBIG`.
     let _ = Signal::SIGPIPE.ignore();
@@ -128,7 +143,7 @@ pub fn prepare() {
 /// Opens something harmless at the lowest free number. An empty root has no `/dev/null`, but a
 /// pipe whose writing end is closed reads as empty too, and refuses every write.
 fn open_placeholder() -> Result<OwnedFd> {
-    match File::open_at(WORKING_DIRECTORY, c"/dev/null", abi::O_RDWR) {
+    match File::open_at(AT_FDCWD, c"/dev/null", abi::O_RDWR) {
         Ok(null) => Ok(null.0),
         Err(_) => crate::pipe(Mode::Blocking).map(|(read_end, _write_end)| read_end),
     }
@@ -140,7 +155,7 @@ pub fn panic(info: &PanicInfo) -> ! {
     struct Stderr;
     impl Write for Stderr {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            Fd::STDERR.write_all(text.as_bytes()).or(Err(fmt::Error))
+            crate::stderr().write_all(text.as_bytes()).or(Err(fmt::Error))
         }
     }
     let _ = match Errno::last() {

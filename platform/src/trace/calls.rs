@@ -1,4 +1,4 @@
-//! What each call asks and what it is told, in words. Calls that one system alone has are in that
+//! Each call's arguments and results, in words. Calls that one system alone has are in that
 //! system's `trace.rs`.
 //!
 //! Arguments that are always null or zero here are left out.
@@ -6,27 +6,27 @@
 use core::fmt::{self, Display, from_fn};
 
 use super::show::{Call, Names, data, flags, joined, named, names, number, timeout, typed_flags};
-use crate::address::RawAddress;
-use crate::limits::Limit;
+use crate::address::Sockaddr;
+use crate::limits::Rlimit;
 use crate::os::{self, abi};
 use crate::poll::{PollFd, PollFlags};
-use crate::process::Ending;
+use crate::process::WaitStatus;
 use crate::select::FdSet;
 use crate::signal::Signal;
-use crate::time::Timeval;
+use crate::timeout::Timeval;
 
 const REQUESTS: Names = &[
     (abi::FIONBIO, "FIONBIO"),
-    (os::fd::GET_TERMINAL_SETTINGS, "get a terminal's settings"),
+    (os::io::TCGETS, "get a terminal's settings"),
     (os::inspect::TIOCGWINSZ, "TIOCGWINSZ"),
 ];
 
 /// What goes between the brackets.
-pub(super) fn question(call: &Call) -> impl Display {
+pub(super) fn arguments(call: &Call) -> impl Display {
     let fd = call.int(0);
     // SAFETY: each arm reads the arguments as the types that its calls take.
     from_fn(move |out| unsafe {
-        if let Some(shown) = os::trace::question(call, out) {
+        if let Some(shown) = os::trace::arguments(call, out) {
             return shown;
         }
         match call.name {
@@ -70,12 +70,14 @@ pub(super) fn question(call: &Call) -> impl Display {
             "shutdown" => write!(out, "{fd}, {}", named(call.bits(1), names![SHUT_WR])),
 
             "select" => {
-                let wait = timeout(call.value::<Timeval>(4).map(|it| it.duration()));
+                let wait = timeout(call.value::<Timeval>(4).map(|time| time.duration()));
                 write!(out, "nfds {fd}, {}, {wait}", sets(call))
             }
             "pselect6" => write!(out, "nfds {fd}, {}, {}", sets(call), call.timespec(4)),
-            "poll" => write!(out, "{}, {}", entries(call, |it| it.events), call.milliseconds(2)),
-            "ppoll" => write!(out, "{}, {}", entries(call, |it| it.events), call.timespec(2)),
+            "poll" => {
+                write!(out, "{}, {}", entries(call, |entry| entry.events), call.milliseconds(2))
+            }
+            "ppoll" => write!(out, "{}, {}", entries(call, |entry| entry.events), call.timespec(2)),
 
             "wait4" => {
                 let whom = named(call.bits(0), &[(u32::MAX, "any child")]);
@@ -85,11 +87,12 @@ pub(super) fn question(call: &Call) -> impl Display {
             "sigaction" | "rt_sigaction" => {
                 write!(out, "{:?}", Signal(call.bits(0)))?;
                 call.value::<os::signal::Sigaction>(1).map_or(Ok(()), |action| {
-                    let handler = ["default", "ignore"].get(action.handler).unwrap_or(&"a handler");
+                    let handler =
+                        ["default", "ignore"].get(action.sa_handler).unwrap_or(&"a handler");
                     write!(
                         out,
                         ", {handler}, {}",
-                        flags(action.flags as _, os::trace::SIGNAL_FLAGS)
+                        flags(action.sa_flags as _, os::trace::SIGNAL_FLAGS)
                     )
                 })
             }
@@ -118,7 +121,7 @@ pub(super) fn question(call: &Call) -> impl Display {
 }
 
 /// The result of a call that succeeded, and what it wrote.
-pub(super) fn answer(call: &Call, results: [usize; 2]) -> impl Display {
+pub(super) fn result_of(call: &Call, results: [usize; 2]) -> impl Display {
     let [result, _] = results;
     // SAFETY: each arm reads the arguments as the types that its calls take, and only as much of an
     // array as the result says was written.
@@ -137,11 +140,13 @@ pub(super) fn answer(call: &Call, results: [usize; 2]) -> impl Display {
                 write!(out, ": fds {} and {}", ends[0], ends[1])
             }
             "select" | "pselect6" if result > 0 => write!(out, ": {}", sets(call)),
-            "poll" | "ppoll" if result > 0 => write!(out, ": {}", entries(call, |it| it.revents)),
+            "poll" | "ppoll" if result > 0 => {
+                write!(out, ": {}", entries(call, |entry| entry.revents))
+            }
             "wait4" if result == 0 => out.write_str(": none has ended"),
-            "wait4" => write!(out, ": {}", Ending::from_status(call.array::<u32>(1, 1)[0])),
+            "wait4" => write!(out, ": {}", WaitStatus::from_status(call.array::<u32>(1, 1)[0])),
             "getrlimit" => write!(out, ": {}", limit(call)),
-            _ => os::trace::answer(call, results, out).unwrap_or(Ok(())),
+            _ => os::trace::result_of(call, results, out).unwrap_or(Ok(())),
         }
     })
 }
@@ -174,9 +179,10 @@ unsafe fn entries(call: &Call, field: fn(&PollFd) -> PollFlags) -> impl Display 
     // SAFETY: both calls take the array and its length first.
     let entries = unsafe { call.array::<PollFd>(0, call.word(1)) }
         .iter()
-        .filter(move |it| !field(it).is_empty());
-    let entries = entries
-        .map(move |it| from_fn(move |out| write!(out, "{} {}", it.fd, typed_flags(field(it)))));
+        .filter(move |entry| !field(entry).is_empty());
+    let entries = entries.map(move |entry| {
+        from_fn(move |out| write!(out, "{} {}", entry.fd, typed_flags(field(entry))))
+    });
     from_fn(move |out| write!(out, "[{}]", joined(", ", entries.clone())))
 }
 
@@ -185,12 +191,12 @@ unsafe fn entries(call: &Call, field: fn(&PollFd) -> PollFlags) -> impl Display 
 /// The call must be `getrlimit` or `setrlimit`.
 unsafe fn limit(call: &Call) -> impl Display {
     // SAFETY: both calls take one `rlimit` there.
-    let Limit { soft, hard } = unsafe { &call.array(1, 1)[0] };
+    let Rlimit { rlim_cur: soft, rlim_max: hard } = unsafe { &call.array(1, 1)[0] };
     from_fn(move |out| write!(out, "soft {soft}, hard {hard}"))
 }
 
-fn address(raw: Option<&RawAddress>) -> impl Display {
-    from_fn(move |out| match raw.map(RawAddress::decode) {
+fn address(raw: Option<&Sockaddr>) -> impl Display {
+    from_fn(move |out| match raw.map(Sockaddr::decode) {
         Some(Ok(address)) => address.fmt(out),
         _ => out.write_str("no address"),
     })

@@ -6,11 +6,11 @@ use core::ptr::with_exposed_provenance;
 use core::time::Duration;
 
 use crate::os::Sysno;
-use crate::time::Timespec;
+use crate::timeout::Timespec;
 
 /// A list is cut after this many entries, and data after this many bytes.
-const MOST_ENTRIES: usize = 12;
-const MOST_BYTES: usize = 40;
+const MAX_ENTRIES: usize = 12;
+const MAX_BYTES: usize = 40;
 
 /// Constants of `abi`, each with its name.
 macro_rules! names {
@@ -81,7 +81,7 @@ impl Call {
     pub(crate) unsafe fn timespec(&self, index: usize) -> impl Display {
         // SAFETY: the caller names the type.
         let time = unsafe { self.value::<Timespec>(index) };
-        timeout(time.map(|it| it.duration()))
+        timeout(time.map(|time| time.duration()))
     }
 
     pub(crate) fn milliseconds(&self, index: usize) -> impl Display {
@@ -117,7 +117,7 @@ pub(crate) fn timeout(timeout: Option<Duration>) -> impl Display {
 
 /// Quoted and escaped, so that a client's bytes stay text.
 pub(crate) fn data(bytes: &[u8]) -> impl Display {
-    let (shown, rest) = bytes.split_at(bytes.len().min(MOST_BYTES));
+    let (shown, rest) = bytes.split_at(bytes.len().min(MAX_BYTES));
     from_fn(move |out| {
         write!(out, "\"{}\"{}", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
     })
@@ -129,7 +129,7 @@ pub(crate) fn joined(
 ) -> impl Display {
     from_fn(move |out| {
         let mut entries = entries.clone();
-        for (index, entry) in entries.by_ref().take(MOST_ENTRIES).enumerate() {
+        for (index, entry) in entries.by_ref().take(MAX_ENTRIES).enumerate() {
             write!(out, "{}{entry}", if index == 0 { "" } else { separator })?;
         }
         match entries.count() {

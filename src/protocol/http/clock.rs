@@ -62,7 +62,8 @@ mod tests {
 
     #[test]
     fn the_three_forms_of_a_date() {
-        let (time, usual) = (Duration::from_secs(784_111_777), "Sun, 06 Nov 1994 08:49:37 GMT");
+        let time = Duration::from_secs(784_111_777);
+        let usual = "Sun, 06 Nov 1994 08:49:37 GMT";
         assert_eq!(format(time), usual);
         for text in [usual, "Sunday, 06-Nov-94 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"] {
             assert_eq!(parse(text.as_bytes()), Some(time), "{text}");

@@ -15,7 +15,7 @@ use super::reply::Reply;
 use super::request::{Method, Request};
 use super::status::{Result, Status};
 use super::{clock, range};
-use crate::protocol::FilePart;
+use crate::server::FilePart;
 
 /// Up to this size, copying a file behind its header costs less than a call of `sendfile`.
 const SMALL_BYTES: u64 = 32 * 1024;
@@ -49,7 +49,7 @@ impl Document {
     ) -> Result<Self> {
         let contents = if metadata.size <= SMALL_BYTES {
             let mut bytes = vec![0; metadata.size as usize];
-            let count = file.read_at(&mut bytes, 0)?;
+            let count = file.pread(&mut bytes, 0)?;
             metadata.size = count as u64;
             Contents::InMemory(bytes)
         } else {
@@ -69,12 +69,12 @@ impl Document {
         matches!(self.contents, Contents::InMemory(_))
     }
 
-    pub fn answer(&mut self, request: &Request<'_>, reply: &mut Reply) {
-        if !self.is_as_expected(request) {
+    pub fn respond(&mut self, request: &Request<'_>, reply: &mut Reply<'_>) {
+        if !self.preconditions_hold(request) {
             return reply.refuse(Status::PRECONDITION_FAILED.because("The file has changed."));
         }
-        if self.is_known(request) {
-            return self.describe(reply.status(Status::NOT_MODIFIED)).end_head();
+        if self.is_not_modified(request) {
+            return self.validators(reply.status(Status::NOT_MODIFIED)).end_head();
         }
         let size = self.metadata.size;
         let range = match self.range(request) {
@@ -85,7 +85,7 @@ impl Document {
             Some(range) if range.is_empty() => {
                 reply.status(Status::RANGE_NOT_SATISFIABLE);
                 reply.field("Content-Range", format!("bytes */{size}"));
-                return reply.explain("The file has no such bytes.");
+                return reply.text_body("The file has no such bytes.");
             }
             Some(range) => {
                 let bounds = format!("bytes {}-{}/{size}", range.start, range.end - 1);
@@ -93,8 +93,8 @@ impl Document {
                 range
             }
         };
-        self.describe(reply).field("Accept-Ranges", "bytes");
-        if reply.announce(self.media_type, range.end - range.start) {
+        self.validators(reply).field("Accept-Ranges", "bytes");
+        if reply.content_headers(self.media_type, range.end - range.start) {
             match &mut self.contents {
                 Contents::InMemory(bytes) => {
                     reply.push(&bytes[range.start as usize..range.end as usize]);
@@ -106,13 +106,14 @@ impl Document {
         }
     }
 
-    fn describe<'a>(&self, reply: &'a mut Reply) -> &'a mut Reply {
+    /// Writes the fields by which a client can ask whether the file has changed.
+    fn validators<'a, 'b>(&self, reply: &'a mut Reply<'b>) -> &'a mut Reply<'b> {
         for (name, value) in [("ETag", &self.tag), ("Last-Modified", &self.last_modified)] {
             if let Some(value) = value {
                 reply.field(name, value);
             }
         }
-        reply.forbid_stale_copies()
+        reply.no_cache()
     }
 
     fn has_tag(&self, tag: &[u8]) -> bool {
@@ -123,7 +124,7 @@ impl Document {
         self.last_modified.is_some() && date.as_secs() == self.metadata.modified.as_secs()
     }
 
-    fn is_as_expected(&self, request: &Request<'_>) -> bool {
+    fn preconditions_hold(&self, request: &Request<'_>) -> bool {
         if request.has("if-match") {
             return request.items("if-match").any(|tag| tag == b"*" || self.has_tag(tag));
         }
@@ -132,7 +133,7 @@ impl Document {
     }
 
     /// Whether the client has this very version.
-    fn is_known(&self, request: &Request<'_>) -> bool {
+    fn is_not_modified(&self, request: &Request<'_>) -> bool {
         if request.has("if-none-match") {
             let mut tags = request.items("if-none-match");
             return tags
@@ -147,7 +148,8 @@ impl Document {
     fn range(&self, request: &Request<'_>) -> Option<Range<u64>> {
         let field = request.value("range").filter(|_| request.method == Method::Get)?;
         let is_ours = |validator| {
-            self.has_tag(validator) || clock::parse(validator).is_some_and(|it| self.has_date(it))
+            self.has_tag(validator)
+                || clock::parse(validator).is_some_and(|date| self.has_date(date))
         };
         range::select(field, self.metadata.size).filter(|_| request.values("if-range").all(is_ours))
     }

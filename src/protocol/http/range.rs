@@ -21,7 +21,8 @@ pub fn select(field: &[u8], size: u64) -> Option<Range<u64>> {
         (b"", count) => Some(size.saturating_sub(number(count)?)..size),
         (first, b"") => Some(number(first)?.min(size)..size),
         (first, last) => {
-            let (first, last) = (number(first)?, number(last)?);
+            let first = number(first)?;
+            let last = number(last)?;
             (first <= last).then(|| first.min(size)..last.saturating_add(1).min(size))
         }
     }
@@ -53,7 +54,7 @@ mod tests {
     #[test]
     fn every_small_range_selects_the_bytes_that_it_names() {
         let selected = |field: String, size| select(field.as_bytes(), size).map(Vec::from_iter);
-        for (size, a, b) in (0..512).map(|it| (1 + it / 64, it / 8 % 8, it % 8)) {
+        for (size, a, b) in (0..512).map(|case| (1 + case / 64, case / 8 % 8, case % 8)) {
             let those = |keep: &dyn Fn(&u64) -> bool| Some((0..size).filter(keep).collect());
             assert_eq!(selected(format!("bytes={a}-"), size), those(&|&at| at >= a));
             assert_eq!(selected(format!("bytes=-{a}"), size), those(&|&at| at + a >= size));

@@ -1,39 +1,40 @@
-//! Writing responses, one after another, into the bytes of one send.
+//! Writing a response.
 
 use alloc::vec::Vec;
 
 use super::clock::Clock;
 use super::request::{Method, Version};
-use super::status::{Refusal, Status};
-use crate::protocol::FilePart;
+use super::status::{HttpError, Status};
+use crate::server::FilePart;
 
-/// The buffer that a long listing needed is not kept.
-const KEPT_BYTES: usize = 256 * 1024;
-
-/// The responses so far. One that ends with a `file` is the last.
-#[derive(Default)]
-pub struct Reply {
-    pub bytes: Vec<u8>,
+/// One response, as it is appended to the bytes of a send.
+pub struct Reply<'a> {
+    pub bytes: &'a mut Vec<u8>,
+    /// The body, if it is to be sent straight from a file.
     pub file: Option<FilePart>,
-    pub clock: Clock,
-    /// The last response's status code, for the log.
-    pub code: u16,
-    /// The length of its body, likewise.
-    pub body_bytes: u64,
+    pub clock: &'a Clock,
+    pub sent: Sent,
     method: Method,
-    persists_in: Option<Version>,
+    keep_alive_version: Option<Version>,
 }
 
-impl Reply {
-    pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.bytes.shrink_to(KEPT_BYTES);
-        self.clock.tick();
+/// What the log says of a response.
+#[derive(Clone, Copy, Default)]
+pub struct Sent {
+    pub code: u16,
+    pub body_bytes: u64,
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(bytes: &'a mut Vec<u8>, clock: &'a Clock) -> Self {
+        let method = Method::default();
+        Self { bytes, file: None, clock, sent: Sent::default(), method, keep_alive_version: None }
     }
 
-    /// Turns to the next request. `persists_in` is its version, if the connection stays open.
-    pub fn begin(&mut self, method: Method, persists_in: Option<Version>) {
-        (self.method, self.persists_in, self.body_bytes) = (method, persists_in, 0);
+    /// Says what this responds to: the request's method and, if the connection stays open, version.
+    pub fn begin(&mut self, method: Method, keep_alive_version: Option<Version>) {
+        self.method = method;
+        self.keep_alive_version = keep_alive_version;
     }
 
     /// Whether a body is to be sent, and not just described.
@@ -48,11 +49,11 @@ impl Reply {
 
     /// The status line, and the fields that every response has.
     pub fn status(&mut self, Status(code, reason): Status<'_>) -> &mut Self {
-        self.code = code;
+        self.sent.code = code;
         self.push("HTTP/1.1 ").push(itoa::Buffer::new().format(code)).push(" ").push(reason);
         self.push("\r\nDate: ");
         self.bytes.extend_from_slice(self.clock.for_header().as_bytes());
-        self.push(match self.persists_in {
+        self.push(match self.keep_alive_version {
             Some(Version::Http11) => "\r\n",
             Some(Version::Http10) => "\r\nConnection: keep-alive\r\n",
             None => "\r\nConnection: close\r\n",
@@ -65,7 +66,7 @@ impl Reply {
     }
 
     /// Without this a browser guesses how long its copy stays good, and shows it without asking.
-    pub fn forbid_stale_copies(&mut self) -> &mut Self {
+    pub fn no_cache(&mut self) -> &mut Self {
         self.field("Cache-Control", "no-cache")
     }
 
@@ -74,26 +75,26 @@ impl Reply {
     }
 
     /// Describes the body and ends the head. True if the body is to follow.
-    pub fn announce(&mut self, media_type: &str, length: u64) -> bool {
+    pub fn content_headers(&mut self, media_type: &str, length: u64) -> bool {
         self.field("Content-Type", media_type);
         self.field("Content-Length", itoa::Buffer::new().format(length)).end_head();
-        self.body_bytes = if self.wants_body() { length } else { 0 };
-        self.body_bytes > 0
+        self.sent.body_bytes = if self.wants_body() { length } else { 0 };
+        self.sent.body_bytes > 0
     }
 
     /// Ends the response with a page of our own.
     pub fn page(&mut self, media_type: &str, text: &[u8]) {
-        if self.forbid_stale_copies().announce(media_type, text.len() as u64) {
+        if self.no_cache().content_headers(media_type, text.len() as u64) {
             self.push(text);
         }
     }
 
     /// Ends the response with a sentence.
-    pub fn explain(&mut self, sentence: &str) {
+    pub fn text_body(&mut self, sentence: &str) {
         self.page("text/plain", [sentence, "\n"].concat().as_bytes());
     }
 
-    pub fn refuse(&mut self, Refusal { status, why }: Refusal) {
-        self.status(status).explain(why);
+    pub fn refuse(&mut self, HttpError { status, why }: HttpError) {
+        self.status(status).text_body(why);
     }
 }

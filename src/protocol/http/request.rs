@@ -7,17 +7,17 @@ use core::mem::MaybeUninit;
 
 use httparse::{Error, Header};
 
-use super::status::{Refusal, Result, Status};
+use super::status::{HttpError, Result, Status};
 
-const LINE_BYTES: usize = 16 * 1024;
-pub const HEAD_BYTES: usize = 64 * 1024;
-pub const MOST_FIELDS: usize = 128;
-pub const BODY_BYTES: usize = 32 * 1024 * 1024;
+const MAX_LINE_BYTES: usize = 16 * 1024;
+pub const MAX_HEAD_BYTES: usize = 64 * 1024;
+pub const MAX_FIELDS: usize = 128;
+pub const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
 
-const LONG_LINE: Refusal = Status::URI_TOO_LONG.because("The request line is over 16 KiB.");
-const LARGE_HEAD: Refusal =
+const LONG_LINE: HttpError = Status::URI_TOO_LONG.because("The request line is over 16 KiB.");
+const LARGE_HEAD: HttpError =
     Status::FIELDS_TOO_LARGE.because("The header is over 64 KiB or 128 fields.");
-pub const LARGE_BODY: Refusal = Status::CONTENT_TOO_LARGE.because("The body is over 32 MiB.");
+pub const LARGE_BODY: HttpError = Status::CONTENT_TOO_LARGE.because("The body is over 32 MiB.");
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -49,16 +49,16 @@ pub struct Request<'a> {
     pub version: Version,
     pub fields: &'a [Header<'a>],
     pub body: Body,
-    pub asks_to_persist: bool,
+    pub keep_alive: bool,
     /// How many bytes of the input it takes up.
     pub length: usize,
 }
 
 /// Space for a request's fields.
-pub type Room<'a> = [MaybeUninit<Header<'a>>; MOST_FIELDS];
+pub type FieldStorage<'a> = [MaybeUninit<Header<'a>>; MAX_FIELDS];
 
-pub fn room<'a>() -> Room<'a> {
-    [const { MaybeUninit::uninit() }; MOST_FIELDS]
+pub fn field_storage<'a>() -> FieldStorage<'a> {
+    [const { MaybeUninit::uninit() }; MAX_FIELDS]
 }
 
 impl Method {
@@ -71,16 +71,19 @@ impl Method {
 
 impl<'a> Request<'a> {
     /// The request that `input` begins with, or `None` if more of it has to come.
-    pub fn parse<'b: 'a>(input: &'b [u8], room: &'a mut Room<'b>) -> Result<Option<Self>> {
-        let input = &input[..input.len().min(HEAD_BYTES)];
+    pub fn parse<'b: 'a>(
+        input: &'b [u8],
+        field_storage: &'a mut FieldStorage<'b>,
+    ) -> Result<Option<Self>> {
+        let input = &input[..input.len().min(MAX_HEAD_BYTES)];
         let mut head = httparse::Request::new(&mut []);
-        let parsed = head.parse_with_uninit_headers(input, room);
-        if input.len() > LINE_BYTES && first_line(input).len() > LINE_BYTES {
+        let parsed = head.parse_with_uninit_headers(input, field_storage);
+        if input.len() > MAX_LINE_BYTES && first_line(input).len() > MAX_LINE_BYTES {
             return Err(LONG_LINE);
         }
         let length = match parsed {
             Ok(httparse::Status::Complete(length)) => length,
-            Ok(httparse::Status::Partial) if input.len() < HEAD_BYTES => return Ok(None),
+            Ok(httparse::Status::Partial) if input.len() < MAX_HEAD_BYTES => return Ok(None),
             Ok(httparse::Status::Partial) | Err(Error::TooManyHeaders) => return Err(LARGE_HEAD),
             Err(Error::Version) if has_other_version(first_line(input)) => {
                 return Err(Status::VERSION_NOT_SUPPORTED.because("Use HTTP/1.0 or HTTP/1.1."));
@@ -90,23 +93,23 @@ impl<'a> Request<'a> {
             }
             Err(_) => return Err(Status::BAD_REQUEST.because("The request line is malformed.")),
         };
-        let method = Method::ALL.into_iter().find(|it| head.method == Some(it.name()));
+        let method = Method::ALL.into_iter().find(|method| head.method == Some(method.name()));
         let mut request = Self {
             method: method.ok_or(Status::NOT_IMPLEMENTED.because("Use GET, HEAD or POST."))?,
             target: head.path.unwrap_or_default(),
             version: if head.version == Some(0) { Version::Http10 } else { Version::Http11 },
             fields: head.headers,
             body: Body::Absent,
-            asks_to_persist: false,
+            keep_alive: false,
             length,
         };
         request.body = request.framing()?;
         request.check_host()?;
-        if request.items("expect").any(|it| !it.eq_ignore_ascii_case(b"100-continue")) {
+        if request.items("expect").any(|item| !item.eq_ignore_ascii_case(b"100-continue")) {
             return Err(Status::EXPECTATION_FAILED.because("Only 100-continue can be expected."));
         }
-        let asks = |wish| request.items("connection").any(|it| it.eq_ignore_ascii_case(wish));
-        request.asks_to_persist =
+        let asks = |wish| request.items("connection").any(|item| item.eq_ignore_ascii_case(wish));
+        request.keep_alive =
             !asks(b"close") && (request.version == Version::Http11 || asks(b"keep-alive"));
         Ok(Some(request))
     }
@@ -138,7 +141,7 @@ impl<'a> Request<'a> {
 
     /// RFC 9112, section 6.3.
     fn framing(&self) -> Result<Body> {
-        const CONFLICT: Refusal =
+        const CONFLICT: HttpError =
             Status::BAD_REQUEST.because("The body's length is malformed or given in two ways.");
         let has_length = self.has("content-length");
         if self.has("transfer-encoding") {
@@ -159,7 +162,7 @@ impl<'a> Request<'a> {
         match first {
             _ if lengths.any(|other| other != Some(first)) => Err(CONFLICT),
             0 => Ok(Body::Absent),
-            length if length <= BODY_BYTES as u64 => Ok(Body::Length(length as usize)),
+            length if length <= MAX_BODY_BYTES as u64 => Ok(Body::Length(length as usize)),
             _ => Err(LARGE_BODY),
         }
     }
@@ -195,7 +198,7 @@ pub fn number(digits: &[u8]) -> Option<u64> {
 /// The request line, well formed or not, cut a byte past its limit.
 pub fn first_line(input: &[u8]) -> &[u8] {
     let input = input.trim_ascii_start();
-    let input = &input[..input.len().min(LINE_BYTES + 1)];
+    let input = &input[..input.len().min(MAX_LINE_BYTES + 1)];
     &input[..memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len())]
 }
 
@@ -206,5 +209,5 @@ pub fn guess_method(input: &[u8]) -> Method {
 
 fn has_other_version(line: &[u8]) -> bool {
     let version = line.splitn(3, |&byte| byte == b' ').nth(2);
-    matches!(version.and_then(|it| it.strip_prefix(b"HTTP/")), Some([b'0'..=b'9', ..]))
+    matches!(version.and_then(|version| version.strip_prefix(b"HTTP/")), Some([b'0'..=b'9', ..]))
 }

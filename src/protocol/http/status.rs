@@ -31,25 +31,25 @@ impl Status<'static> {
     pub const GATEWAY_TIMEOUT: Self = Self(504, b"Gateway Timeout");
     pub const VERSION_NOT_SUPPORTED: Self = Self(505, b"HTTP Version Not Supported");
 
-    pub const fn because(self, why: &'static str) -> Refusal {
-        Refusal { status: self, why }
+    pub const fn because(self, why: &'static str) -> HttpError {
+        HttpError { status: self, why }
     }
 }
 
 /// Why a request does not get what it asked for. None of the client's text is ever part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct HttpError {
     pub status: Status<'static>,
     pub why: &'static str,
 }
 
-pub type Result<T> = core::result::Result<T, Refusal>;
+pub type Result<T> = core::result::Result<T, HttpError>;
 
 /// Also the answer for what is hidden, so that nobody learns whether it exists.
-pub const MISSING: Refusal = Status::NOT_FOUND.because("There is no such file.");
-pub const SPECIAL: Refusal = Status::FORBIDDEN.because("That is neither a file nor a folder.");
+pub const MISSING: HttpError = Status::NOT_FOUND.because("There is no such file.");
+pub const SPECIAL: HttpError = Status::FORBIDDEN.because("That is neither a file nor a folder.");
 
-impl From<Errno> for Refusal {
+impl From<Errno> for HttpError {
     fn from(error: Errno) -> Self {
         match error {
             // APFS gives `EILSEQ` for a name that is not UTF-8.

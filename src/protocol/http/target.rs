@@ -7,9 +7,9 @@ use alloc::vec::Vec;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode, percent_encode};
 
 use super::request::is_host;
-use super::status::{MISSING, Refusal, Result, Status};
+use super::status::{HttpError, MISSING, Result, Status};
 
-const MALFORMED: Refusal =
+const MALFORMED: HttpError =
     Status::BAD_REQUEST.because("The target is not a path inside the folder that is served.");
 
 /// The parts of a target, as the client spelled them.
@@ -27,7 +27,7 @@ pub struct Path {
     /// Each name, after a slash. None is empty, `.` or `..`, or has a NUL in it.
     pub names: Vec<u8>,
     /// Whether it ended with a slash.
-    pub is_folder: bool,
+    pub is_dir: bool,
 }
 
 impl<'a> Target<'a> {
@@ -46,7 +46,8 @@ impl<'a> Target<'a> {
     }
 
     pub fn decode(&self) -> Result<Path> {
-        let (mut names, mut is_folder) = (Vec::with_capacity(self.path.len()), true);
+        let mut names = Vec::with_capacity(self.path.len());
+        let mut is_dir = true;
         for spelled in self.path.split('/') {
             let start = names.len();
             names.push(b'/');
@@ -58,10 +59,10 @@ impl<'a> Target<'a> {
                 name if name.contains(&b'/') => return Err(MISSING),
                 _ => names.len(),
             };
-            is_folder = end <= start;
+            is_dir = end <= start;
             names.truncate(end);
         }
-        Ok(Path { names, is_folder })
+        Ok(Path { names, is_dir })
     }
 }
 
@@ -91,8 +92,8 @@ mod tests {
             ("HTTP://host:80/%C3%A9+/", "/é+", true),
             ("http://host?x", "", true),
         ];
-        for (target, names, is_folder) in cases {
-            assert_eq!(decode(target), Ok(Path { names: names.into(), is_folder }), "{target}");
+        for (target, names, is_dir) in cases {
+            assert_eq!(decode(target), Ok(Path { names: names.into(), is_dir }), "{target}");
         }
         for target in ["/..", "/a/../%2e./a", "/a%00", "a", "*", "ftp://h/", "http://u@h/"] {
             assert_eq!(decode(target), Err(MALFORMED), "{target}");
@@ -104,7 +105,8 @@ mod tests {
     fn no_path_climbs_and_each_survives_being_spelled_again() {
         let pieces =
             ["/", "/", "/", ".", "..", "%2e", "%2F", "%", "%25", "%00", "%ff", "a", "é", "?"];
-        let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut accepted = 0;
         for _ in 0..20_000 {
             let target: String =
                 (0..random.usize(..10)).map(|_| random.choice(pieces).unwrap()).collect();
@@ -112,7 +114,7 @@ mod tests {
             for name in path.names.split(|&byte| byte == b'/').skip(1) {
                 assert!(!matches!(name, b"" | b"." | b"..") && !name.contains(&0), "{target}");
             }
-            let again = format!("{}{}", encode(&path.names), if path.is_folder { "/" } else { "" });
+            let again = format!("{}{}", encode(&path.names), if path.is_dir { "/" } else { "" });
             assert_eq!(decode(&again), Ok(path), "{target}");
             accepted += 1;
         }

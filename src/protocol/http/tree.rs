@@ -11,23 +11,23 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 
 use rawloop_platform::Errno;
-use rawloop_platform::file::{File, Identity, Kind, Metadata};
-use rawloop_platform::folder;
+use rawloop_platform::dir;
+use rawloop_platform::file::{File, FileId, FileType, Metadata};
 
-use super::status::{MISSING, Refusal, Result, Status};
+use super::status::{HttpError, MISSING, Result, Status};
 
-const MOST_LINKS: usize = 16;
+const MAX_LINKS: usize = 16;
 
-pub const FENCED: Refusal = Status::FORBIDDEN
+pub const IN_CGI_BIN: HttpError = Status::FORBIDDEN
     .because("Under cgi-bin, executable files are run as /cgi-bin/NAME and nothing is shown.");
 
 /// A folder and what is below it.
 pub struct Tree {
     /// An absolute path, which may lead through links and hidden folders.
     pub top: Vec<u8>,
-    /// The path of a folder that is never entered. It is recognised by its [`Identity`], since a
+    /// The path of a folder that is never entered. It is recognised by its [`FileId`], since a
     /// file system may take any number of spellings for one name.
-    pub fence: Vec<u8>,
+    pub excluded_dir: Vec<u8>,
 }
 
 /// The end of a path, or else the first thing on it that is no folder.
@@ -39,7 +39,7 @@ pub struct Found<'a> {
 }
 
 /// Where one descent stopped, with the length of the path up to there.
-enum Stop {
+enum Descent {
     At(File, Metadata, usize),
     Link(usize),
 }
@@ -51,14 +51,14 @@ impl Tree {
             return Ok(Found { metadata: file.metadata()?, file, rest: &[] });
         }
         let mut path = Cow::from(names);
-        for _ in 0..=MOST_LINKS {
+        for _ in 0..=MAX_LINKS {
             match self.descend(&path)? {
-                Stop::At(file, metadata, length) => {
+                Descent::At(file, metadata, length) => {
                     // The rest can be longer only if a folder has just been replaced by a file.
                     let start = names.len().checked_sub(path.len() - length).ok_or(MISSING)?;
                     return Ok(Found { file, metadata, rest: &names[start..] });
                 }
-                Stop::Link(length) => {
+                Descent::Link(length) => {
                     let (link, rest) = path.split_at(length);
                     path = [&self.resolve(link).ok_or(MISSING)?, rest].concat().into();
                 }
@@ -71,64 +71,69 @@ impl Tree {
     /// link on the way, the kernel can do it in one.
     fn shortcut(&self, names: &[u8]) -> Option<File> {
         let mut each = names.split(|&byte| byte == b'/').skip(1);
-        if each.clone().count() < 2 || each.any(is_hidden) || identity(&self.fence).is_some() {
+        if each.clone().count() < 2 || each.any(is_hidden) || identity(&self.excluded_dir).is_some()
+        {
             return None;
         }
-        folder::open_linkless(&c_string(&[&self.top, names]).ok()?).ok()
+        dir::open_no_symlinks(&c_string(&[&self.top, names]).ok()?).ok()
     }
 
-    fn descend(&self, path: &[u8]) -> Result<Stop> {
-        let (mut reached, mut length) = (None::<(File, Metadata)>, 0);
-        let mut fence = None;
+    fn descend(&self, path: &[u8]) -> Result<Descent> {
+        let mut reached = None::<(File, Metadata)>;
+        let mut length = 0;
+        let mut excluded_dir = None;
         for name in path.split(|&byte| byte == b'/').skip(1) {
             if is_hidden(name) {
                 return Err(MISSING);
             }
             length += 1 + name.len();
             let opened = match &reached {
-                None => folder::open_unfollowed(None, &c_string(&[&self.top, b"/", name])?),
-                Some((parent, _)) => folder::open_unfollowed(Some(parent), &c_string(&[name])?),
+                None => dir::open_nofollow(None, &c_string(&[&self.top, b"/", name])?),
+                Some((parent, _)) => dir::open_nofollow(Some(parent), &c_string(&[name])?),
             };
             let file = match opened {
-                Err(Errno::ELOOP) => return Ok(Stop::Link(length)),
+                Err(Errno::ELOOP) => return Ok(Descent::Link(length)),
                 opened => opened?,
             };
             let metadata = file.metadata()?;
-            if metadata.kind() != Kind::Directory {
-                return Ok(Stop::At(file, metadata, length));
+            if metadata.kind() != FileType::Directory {
+                return Ok(Descent::At(file, metadata, length));
             }
-            if *fence.get_or_insert_with(|| identity(&self.fence)) == Some(metadata.identity) {
-                return Err(FENCED);
+            if *excluded_dir.get_or_insert_with(|| identity(&self.excluded_dir))
+                == Some(metadata.identity)
+            {
+                return Err(IN_CGI_BIN);
             }
             reached = Some((file, metadata));
         }
         if let Some((file, metadata)) = reached {
-            return Ok(Stop::At(file, metadata, length));
+            return Ok(Descent::At(file, metadata, length));
         }
-        let top = folder::open_unfollowed(None, &c_string(&[&self.top, b"/."])?)?;
+        let top = dir::open_nofollow(None, &c_string(&[&self.top, b"/."])?)?;
         let metadata = top.metadata()?;
-        Ok(Stop::At(top, metadata, 0))
+        Ok(Descent::At(top, metadata, 0))
     }
 
     /// The names that a link stands for, if it leads to something in this tree.
     fn resolve(&self, link: &[u8]) -> Option<Vec<u8>> {
         let real = |names| {
-            let mut path = folder::real_path(&c_string(&[&self.top, names]).ok()?).ok()?;
+            let mut path = dir::realpath(&c_string(&[&self.top, names]).ok()?).ok()?;
             path.pop_if(|last| *last == b'/');
             Some(path)
         };
-        let (top, end) = (real(b"")?, real(link)?);
+        let top = real(b"")?;
+        let end = real(link)?;
         let names = end.strip_prefix(&top[..])?;
         matches!(names, [] | [b'/', ..]).then(|| names.into())
     }
 
     /// Whether the top is itself the folder that may not be entered.
-    pub fn is_fenced_off(&self) -> bool {
-        identity(&self.top) == identity(&self.fence)
+    pub fn is_excluded(&self) -> bool {
+        identity(&self.top) == identity(&self.excluded_dir)
     }
 }
 
-fn identity(path: &[u8]) -> Option<Identity> {
+fn identity(path: &[u8]) -> Option<FileId> {
     Some(Metadata::of(&c_string(&[path]).ok()?).ok()?.identity)
 }
 

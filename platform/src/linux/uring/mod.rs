@@ -9,7 +9,10 @@
 //! - A receive takes a buffer from a pool that the ring owns, and only once data has come. The
 //!   caller borrows it until the next [`Ring::turn`].
 //! - A send is copied into [`Requests`] and forbidden to wait, so it is over when the turn is.
-//!   Whatever did not fit comes back as [`Outcome::Unsent`].
+//!   Whatever did not fit comes back as [`CompletionKind::Unsent`].
+//!
+//! A request names its socket by number, and is submitted later. So that the number cannot change
+//! hands in between, [`Requests`] owns the sockets.
 
 mod buffers;
 mod queues;
@@ -26,7 +29,8 @@ use self::queues::{Cqe, Queues};
 use self::requests::Operation;
 pub use self::requests::{Requests, Tag};
 use crate::socket::Stream;
-use crate::{Errno, OwnedFd, Result};
+use crate::trace::line;
+use crate::{Errno, Fd, OwnedFd, Result};
 
 /// The most that one receive brings.
 pub const BUFFER_BYTES: usize = buffers::BUFFER_BYTES;
@@ -36,14 +40,14 @@ pub struct Completion<'a> {
     /// What the request was made with.
     pub tag: Tag,
     /// What happened.
-    pub outcome: Outcome<'a>,
+    pub kind: CompletionKind<'a>,
     /// Whether the request is still active. A multishot request can end at any time: when it fails,
     /// when the buffers run out, or when the completion ring is full.
     pub more: bool,
 }
 
 /// What a request came to.
-pub enum Outcome<'a> {
+pub enum CompletionKind<'a> {
     /// A new, non-blocking connection.
     Accepted(Result<Stream>),
     /// Bytes from the peer. None at all means end of input.
@@ -54,7 +58,8 @@ pub enum Outcome<'a> {
     Unsent(Result<Vec<u8>>),
 }
 
-/// An io_uring instance. Only the thread that made it may use it.
+/// An io_uring instance. Only the thread that made it may use it: in a forked child, a turn fails
+/// with `EBADF`.
 pub struct Ring {
     // Dropped first, which cancels the receives that could write to the buffers.
     queues: Queues,
@@ -66,6 +71,8 @@ pub struct Ring {
 impl Ring {
     /// Fails with `EPERM` where policy forbids io_uring, with `ENOSYS` where the kernel lacks it,
     /// and with `EINVAL` where it is too old.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/io_uring_setup.2.html>
     pub fn new() -> Result<Self> {
         let queues = Queues::new()?;
         Ok(Self {
@@ -77,23 +84,41 @@ impl Ring {
     }
 
     /// Readable while there are completions, so that a selector can wait for the ring.
-    pub fn fd(&self) -> crate::Fd {
+    pub fn fd(&self) -> Fd {
         self.queues.fd()
     }
 
     /// Submits `requests`, then sleeps until something completes, the timeout passes or a signal
     /// comes. True if there are [`completions`](Self::completions), which the next turn discards.
-    pub fn turn(&mut self, requests: &mut Requests, timeout: Option<Duration>) -> Result<bool> {
-        if self.completed.iter().any(|cqe| cqe.result == -Errno::ENOBUFS.raw()) {
+    ///
+    /// <https://man7.org/linux/man-pages/man2/io_uring_enter.2.html>
+    pub fn turn<T>(
+        &mut self,
+        requests: &mut Requests<T>,
+        timeout: Option<Duration>,
+    ) -> Result<bool> {
+        if !self.queues.is_ours() || !requests.is_ours() {
+            return Err(Errno::EBADF);
+        }
+        // The last turn's buffers go back to the kernel, with more if it ran out of them.
+        if self.completed.iter().any(|cqe| cqe.res == -Errno::ENOBUFS.raw()) {
             self.buffers.offer_more();
         }
         let used = self.completed.drain(..).filter_map(|cqe| cqe.buffer());
         self.buffers.give_back(used);
-        self.queues.submit_and_wait(requests.entries(), timeout)?;
-        self.queues.collect(&mut self.completed)?;
+
+        let entered = self.queues.submit_and_wait(requests.entries(), timeout);
+        if let Err(error) = entered.and_then(|()| self.queues.collect(&mut self.completed)) {
+            // Entries that the kernel has not taken point to bytes that are about to be freed.
+            self.queues.discard_unsubmitted();
+            requests.clear();
+            return Err(error);
+        }
+
+        // A send completes only if it fell short. Its rest is saved before the bytes are cleared.
         for cqe in &self.completed {
             if let (Operation::Send, index) = Operation::decode(cqe.user_data) {
-                self.unsent.push(requests.unsent(index, cqe.outcome()));
+                self.unsent.extend(requests.unsent(index, cqe.result()));
             }
         }
         requests.clear();
@@ -103,40 +128,41 @@ impl Ring {
     /// What the last turn brought; call it once. Unfinished sends come first, so that their owners
     /// know of them before they see anything new.
     pub fn completions(&mut self) -> impl Iterator<Item = Completion<'_>> {
-        let unsent = self.unsent.drain(..).map(|(tag, rest)| Completion {
-            tag,
-            outcome: Outcome::Unsent(rest),
-            more: false,
+        // In a fork, the descriptors that these accepted belong to the parent's copy of the ring.
+        if !self.queues.is_ours() {
+            self.completed.clear();
+        }
+        let unsent = self.unsent.drain(..).map(|(tag, rest)| {
+            let completion = Completion { tag, kind: CompletionKind::Unsent(rest), more: false };
+            line::note(trace::completion(&completion, None));
+            completion
         });
         let buffers = &self.buffers;
         let others = self.completed.iter_mut().filter_map(move |cqe| {
-            // Taking the name makes sure that an accepted descriptor gets one owner.
+            // Clear `user_data`, so that this completion cannot be read twice and give its
+            // descriptor two owners.
             let (operation, tag) = Operation::decode(core::mem::take(&mut cqe.user_data));
-            let outcome =
-                match operation {
-                    Operation::Accept => {
-                        Outcome::Accepted(cqe.outcome().map(|fd| Stream(OwnedFd::adopt(fd))))
-                    }
-                    Operation::Receive => Outcome::Received(cqe.outcome().map(|length| {
-                        cqe.buffer().map_or(&[][..], |id| buffers.filled(id, length))
-                    })),
-                    Operation::Poll => Outcome::Ready,
-                    Operation::Send | Operation::Unheeded => return None,
-                };
+            let accepted = |fd| Stream(OwnedFd::from_syscall(fd));
+            let received = |length| cqe.buffer().map_or(&[][..], |id| buffers.filled(id, length));
+            let kind = match operation {
+                Operation::Accept => CompletionKind::Accepted(cqe.result().map(accepted)),
+                Operation::Recv => CompletionKind::Received(cqe.result().map(received)),
+                Operation::Poll => CompletionKind::Ready,
+                Operation::Send | Operation::Ignored => return None,
+            };
             let more = cqe.flags & abi::IORING_CQE_F_MORE != 0;
-            Some((Completion { tag, outcome, more }, Some(*cqe)))
+            let completion = Completion { tag, kind, more };
+            line::note(trace::completion(&completion, Some(*cqe)));
+            Some(completion)
         });
-        unsent.map(|completion| (completion, None)).chain(others).map(|(completion, cqe)| {
-            crate::trace::note(trace::completion(&completion, cqe));
-            completion
-        })
+        unsent.chain(others)
     }
 }
 
 impl Cqe {
-    /// `result` is what the syscall of the same name would have left in its register.
-    fn outcome(&self) -> Result<usize> {
-        super::decode(self.result as usize).inspect_err(|error: &Errno| error.record())
+    /// `res` is what the syscall of the same name would have left in its register.
+    fn result(&self) -> Result<usize> {
+        super::decode(self.res as usize).inspect_err(|error: &Errno| error.record())
     }
 
     fn buffer(&self) -> Option<u16> {

@@ -5,6 +5,7 @@
 
 use alloc::vec::Vec;
 use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
@@ -15,25 +16,25 @@ use linux_raw_sys::io_uring::io_uring_register_op as Register;
 use super::abi;
 use crate::kernel::Argument;
 use crate::memory::Mapping;
-use crate::time::Timespec;
-use crate::{Errno, Fd, OwnedFd, Result};
+use crate::timeout::Timespec;
+use crate::{Errno, Fd, OwnedFd, Result, children};
 
-/// `struct io_uring_sqe`: one request. Most fields are unions, named here for what we put in them.
+/// `struct io_uring_sqe`: one request. Most fields are unions, named here for their first member.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct Sqe {
     pub(crate) opcode: u8,
     pub(crate) flags: u8,
-    /// `ioprio`, which socket operations use to ask for multishot.
-    pub(crate) variant: u16,
+    /// Socket operations use it to ask for multishot.
+    pub(crate) ioprio: u16,
     pub(crate) fd: i32,
-    pub(crate) offset: u64,
-    pub(crate) address: u64,
-    pub(crate) length: u32,
+    pub(crate) off: u64,
+    pub(crate) addr: u64,
+    pub(crate) len: u32,
     /// The flags that the syscall of the same name would take.
-    pub(crate) call_flags: u32,
+    pub(crate) op_flags: u32,
     pub(crate) user_data: u64,
-    pub(crate) buffer_group: u16,
+    pub(crate) buf_group: u16,
     pub(crate) unused: [u16; 11],
 }
 
@@ -42,25 +43,25 @@ pub(crate) struct Sqe {
 #[repr(C)]
 pub(crate) struct Cqe {
     pub(crate) user_data: u64,
-    pub(crate) result: i32,
+    pub(crate) res: i32,
     pub(crate) flags: u32,
 }
 
 assert_layout!(
     Sqe = abi::io_uring_sqe {
-        opcode: opcode,
-        flags: flags,
-        variant: ioprio,
-        fd: fd,
-        offset: __bindgen_anon_1,
-        address: __bindgen_anon_2,
-        length: len,
-        call_flags: __bindgen_anon_3,
-        user_data: user_data,
-        buffer_group: __bindgen_anon_4,
+        opcode,
+        flags,
+        ioprio,
+        fd,
+        off: __bindgen_anon_1,
+        addr: __bindgen_anon_2,
+        len,
+        op_flags: __bindgen_anon_3,
+        user_data,
+        buf_group: __bindgen_anon_4,
     }
 );
-assert_layout!(Cqe = abi::io_uring_cqe { user_data: user_data, result: res, flags: flags });
+assert_layout!(Cqe = abi::io_uring_cqe { user_data, res, flags });
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
@@ -80,8 +81,10 @@ pub(super) struct Queues {
     registered: u32,
     layout: abi::io_uring_params,
     /// Both rings' heads and tails, and the completions.
-    rings: Mapping,
-    submissions: Mapping,
+    rings: ManuallyDrop<Mapping>,
+    submissions: ManuallyDrop<Mapping>,
+    /// Tells the process that made the ring from its forks, which do not have these mappings.
+    fork_depth: u32,
     one_thread: PhantomData<*const ()>,
 }
 
@@ -89,12 +92,15 @@ impl Queues {
     pub(super) fn new() -> Result<Self> {
         // SAFETY: the struct is all integers.
         let mut layout: abi::io_uring_params = unsafe { core::mem::zeroed() };
-        (layout.flags, layout.cq_entries) = (SETUP_FLAGS, COMPLETIONS);
+        layout.flags = SETUP_FLAGS;
+        layout.cq_entries = COMPLETIONS;
         // SAFETY: the kernel reads and fills in `layout`.
-        let fd = OwnedFd::adopt(unsafe { syscall!(io_uring_setup, SUBMISSIONS, &mut layout) }?);
+        let fd =
+            OwnedFd::from_syscall(unsafe { syscall!(io_uring_setup, SUBMISSIONS, &mut layout) }?);
 
         let map = |length, offset| map_ring(fd.fd(), length, offset);
-        let (order, count) = (layout.sq_off.array as usize, SUBMISSIONS as usize);
+        let order = layout.sq_off.array as usize;
+        let count = SUBMISSIONS as usize;
         let rings = map(order + count * size_of::<u32>(), abi::IORING_OFF_SQ_RING)?;
         let submissions = map(count * size_of::<Sqe>(), abi::IORING_OFF_SQES)?;
 
@@ -105,8 +111,9 @@ impl Queues {
             fd,
             registered: slot.offset,
             layout,
-            rings,
-            submissions,
+            rings: ManuallyDrop::new(rings),
+            submissions: ManuallyDrop::new(submissions),
+            fork_depth: children::fork_depth(),
             one_thread: PhantomData,
         };
         // The ring proper holds indices into the array of entries. We use them in order.
@@ -120,6 +127,12 @@ impl Queues {
         self.fd.fd()
     }
 
+    /// Whether this is the process that made the ring. No other method may be called if it is not.
+    pub(super) fn is_ours(&self) -> bool {
+        self.fork_depth == children::fork_depth()
+    }
+
+    /// A head, a tail or the flags, by their offset in the mapping.
     fn shared(&self, offset: u32) -> &AtomicU32 {
         // SAFETY: the offset is one that the kernel gave, of an aligned word in this mapping.
         unsafe { self.rings.start.add(offset as usize).cast().as_ref() }
@@ -141,6 +154,7 @@ impl Queues {
         entries: impl Iterator<Item = Sqe>,
         timeout: Option<Duration>,
     ) -> Result<()> {
+        // Copy each entry into the ring. If that is full, have the kernel take what is there.
         for entry in entries {
             while self.unsubmitted() == SUBMISSIONS {
                 self.enter(0, 0, None)?;
@@ -152,6 +166,7 @@ impl Queues {
             unsafe { slots.add((index % SUBMISSIONS) as usize).write(entry) };
             tail.store(index.wrapping_add(1), Release);
         }
+        // One call submits and waits. A mere look needs none, unless the kernel has work to do.
         if timeout != Some(Duration::ZERO) {
             self.enter(abi::IORING_ENTER_GETEVENTS, 1, timeout)?;
         } else if self.unsubmitted() > 0 || self.has_flag(abi::IORING_SQ_TASKRUN) {
@@ -164,12 +179,19 @@ impl Queues {
         Ok(())
     }
 
+    /// Takes back the entries that the kernel has not read. It reads only during a call of ours.
+    pub(super) fn discard_unsubmitted(&mut self) {
+        let head = self.shared(self.layout.sq_off.head).load(Acquire);
+        self.shared(self.layout.sq_off.tail).store(head, Release);
+    }
+
     /// Moves every completion to `into`. Those that found the ring full wait in a list inside the
     /// kernel, and come over only when it is entered again.
     pub(super) fn collect(&mut self, into: &mut Vec<Cqe>) -> Result<()> {
         let offsets = self.layout.cq_off;
         loop {
-            let (head, tail) = (self.shared(offsets.head), self.shared(offsets.tail).load(Acquire));
+            let head = self.shared(offsets.head);
+            let tail = self.shared(offsets.tail).load(Acquire);
             let first = head.load(Relaxed);
             into.extend((0..tail.wrapping_sub(first)).map(|step| {
                 let index = (first.wrapping_add(step) % COMPLETIONS) as usize;
@@ -206,12 +228,13 @@ impl Queues {
         if self.layout.features & abi::IORING_FEAT_NO_IOWAIT != 0 {
             flags |= abi::IORING_ENTER_NO_IOWAIT;
         }
-        let (count, extra) = (self.unsubmitted(), extra.as_ref());
+        let count = self.unsubmitted();
+        let extra = extra.as_ref();
         // SAFETY: the kernel reads `extra` and the timeout. The only addresses in entries are those
         // of sends, whose bytes `Ring::turn` keeps until they are over.
         match unsafe { syscall!(io_uring_enter, ring, count, wanted, flags, extra, extra_size) } {
             Err(Errno::ETIME) => Ok(()),
-            result => crate::time::ready_or_retry(result).map(drop),
+            result => crate::retry_as_empty(result).map(drop),
         }
     }
 }
@@ -220,10 +243,15 @@ impl Queues {
 /// background. Cancelling now lets clients see the end and frees the port before we exit.
 impl Drop for Queues {
     fn drop(&mut self) {
+        // In a fork, those addresses are free, or by now belong to something else.
+        if !self.is_ours() {
+            return;
+        }
         // SAFETY: the struct is all integers.
         let mut everything: abi::io_uring_sync_cancel_reg = unsafe { core::mem::zeroed() };
         everything.flags = abi::IORING_ASYNC_CANCEL_ANY;
-        (everything.timeout.tv_sec, everything.timeout.tv_nsec) = (-1, -1);
+        everything.timeout.tv_sec = -1;
+        everything.timeout.tv_nsec = -1;
         // SAFETY: the kernel reads one struct of the type that this operation takes.
         let _ =
             unsafe { register(self.fd(), Register::IORING_REGISTER_SYNC_CANCEL, &mut everything) };
@@ -236,6 +264,11 @@ impl Drop for Queues {
         let mut slot = ring_slot(self.registered, 0);
         // SAFETY: as above.
         let _ = unsafe { register(self.fd(), Register::IORING_UNREGISTER_RING_FDS, &mut slot) };
+        // SAFETY: neither is used again.
+        unsafe {
+            ManuallyDrop::drop(&mut self.rings);
+            ManuallyDrop::drop(&mut self.submissions);
+        }
     }
 }
 

@@ -7,10 +7,10 @@ use linux_raw_sys::io_uring::{io_uring_op as Opcode, io_uring_register_op as Reg
 
 use super::queues::{Cqe, Sqe};
 use super::requests::Operation;
-use super::{Outcome, abi};
+use super::{CompletionKind, abi};
 use crate::os::trace::SEND_FLAGS;
 use crate::poll::PollFlags;
-use crate::time::Timespec;
+use crate::timeout::Timespec;
 use crate::trace::show::{Call, Names, data, flags, named, timeout, typed_flags};
 
 /// Constants of io_uring's, each with its name less the common beginning.
@@ -42,7 +42,7 @@ const OPCODES: Names = short_names!("Opcode::IORING_OP_":
     Opcode::IORING_OP_CLOSE,
 );
 
-pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
+pub(crate) fn arguments(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Result> {
     // SAFETY: each arm reads the arguments as the types that its call takes.
     Some(unsafe {
         match call.name {
@@ -55,8 +55,9 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
             }
             "io_uring_enter" => {
                 let extra = call.value::<abi::io_uring_getevents_arg>(4);
-                let limit = extra
-                    .map(|it| (*with_exposed_provenance::<Timespec>(it.ts as usize)).duration());
+                let limit = extra.map(|extra| {
+                    (*with_exposed_provenance::<Timespec>(extra.ts as usize)).duration()
+                });
                 let limit = limit.or((call.int(2) == 0).then_some(core::time::Duration::ZERO));
                 write!(out, "submit {}, wait for {}, {}", call.int(1), call.int(2), timeout(limit))
             }
@@ -69,20 +70,20 @@ pub(crate) fn question(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Resu
 pub(super) fn submission(entry: Sqe, sent: &[u8]) -> impl Display {
     from_fn(move |out| {
         write!(out, "  submit {}", named(entry.opcode.into(), OPCODES))?;
-        let multishot = if entry.variant == 0 { "" } else { ", multishot" };
+        let multishot = if entry.ioprio == 0 { "" } else { ", multishot" };
         match Operation::decode(entry.user_data).0 {
             Operation::Accept => write!(out, " fd {}{multishot}", entry.fd),
-            Operation::Receive => {
+            Operation::Recv => {
                 write!(out, " fd {}{multishot}, into a provided buffer", entry.fd)
             }
             Operation::Poll => write!(
                 out,
                 " fd {}, {}",
                 entry.fd,
-                typed_flags(PollFlags::from_bits_retain(entry.call_flags as u16))
+                typed_flags(PollFlags::from_bits_retain(entry.op_flags as u16))
             ),
             Operation::Send => {
-                let flags = flags(entry.call_flags, SEND_FLAGS);
+                let flags = flags(entry.op_flags, SEND_FLAGS);
                 write!(
                     out,
                     " fd {}, {}, {}, {flags}, silent on success",
@@ -91,9 +92,9 @@ pub(super) fn submission(entry: Sqe, sent: &[u8]) -> impl Display {
                     sent.len()
                 )
             }
-            Operation::Unheeded if entry.fd >= 0 => write!(out, " fd {}", entry.fd),
-            Operation::Unheeded => {
-                let (operation, tag) = Operation::decode(entry.address);
+            Operation::Ignored if entry.fd >= 0 => write!(out, " fd {}", entry.fd),
+            Operation::Ignored => {
+                let (operation, tag) = Operation::decode(entry.addr);
                 write!(out, " the {operation:?} of fd {}", tag.fd)
             }
         }
@@ -103,21 +104,29 @@ pub(super) fn submission(entry: Sqe, sent: &[u8]) -> impl Display {
 pub(super) fn completion(completion: &super::Completion<'_>, cqe: Option<Cqe>) -> impl Display {
     from_fn(move |out| {
         let fd = completion.tag.fd;
-        match &completion.outcome {
-            Outcome::Accepted(Ok(client)) => {
+        match &completion.kind {
+            CompletionKind::Accepted(Ok(client)) => {
                 write!(out, "  complete ACCEPT fd {fd} = {}", client.fd())
             }
-            Outcome::Accepted(Err(error)) => write!(out, "  complete ACCEPT fd {fd} = {error:?}"),
-            Outcome::Received(Ok([])) => write!(out, "  complete RECV fd {fd} = 0: end of input"),
-            Outcome::Received(Ok(bytes)) => {
+            CompletionKind::Accepted(Err(error)) => {
+                write!(out, "  complete ACCEPT fd {fd} = {error:?}")
+            }
+            CompletionKind::Received(Ok([])) => {
+                write!(out, "  complete RECV fd {fd} = 0: end of input")
+            }
+            CompletionKind::Received(Ok(bytes)) => {
                 write!(out, "  complete RECV fd {fd} = {}: {}", bytes.len(), data(bytes))
             }
-            Outcome::Received(Err(error)) => write!(out, "  complete RECV fd {fd} = {error:?}"),
-            Outcome::Ready => write!(out, "  complete POLL_ADD fd {fd}"),
-            Outcome::Unsent(Ok(rest)) => {
+            CompletionKind::Received(Err(error)) => {
+                write!(out, "  complete RECV fd {fd} = {error:?}")
+            }
+            CompletionKind::Ready => write!(out, "  complete POLL_ADD fd {fd}"),
+            CompletionKind::Unsent(Ok(rest)) => {
                 write!(out, "  complete SEND fd {fd}: no room for {} bytes", rest.len())
             }
-            Outcome::Unsent(Err(error)) => write!(out, "  complete SEND fd {fd} = {error:?}"),
+            CompletionKind::Unsent(Err(error)) => {
+                write!(out, "  complete SEND fd {fd} = {error:?}")
+            }
         }?;
         if let Some(id) = cqe.and_then(|cqe| cqe.buffer()) {
             write!(out, " in buffer {id}")?;

@@ -13,7 +13,7 @@ use core::net::IpAddr;
 
 use rawloop_platform::socket::Stream;
 
-use super::wire::GONE;
+use super::client_io::CLIENT_GONE;
 use crate::protocol::http::request::{Method, Request, Version};
 use crate::protocol::http::site::Script;
 use crate::protocol::http::status::Result;
@@ -35,9 +35,10 @@ const WITHHELD: [&str; 7] = [
 ];
 
 pub fn inherited(ours: &[&CStr]) -> Vec<CString> {
-    let is_passed =
-        |it: &CStr| INHERITED.iter().any(|name| it.to_bytes().starts_with(name.as_bytes()));
-    ours.iter().copied().filter(|it| is_passed(it)).map(CString::from).collect()
+    let is_passed = |variable: &CStr| {
+        INHERITED.iter().any(|name| variable.to_bytes().starts_with(name.as_bytes()))
+    };
+    ours.iter().copied().filter(|variable| is_passed(variable)).map(CString::from).collect()
 }
 
 pub fn of(
@@ -48,7 +49,8 @@ pub fn of(
     socket: &Stream,
 ) -> Result<Vec<CString>> {
     let target = Target::split(request.target)?;
-    let (local, peer) = (socket.local_address()?, socket.peer_address().or(Err(GONE))?);
+    let local = socket.local_address()?;
+    let peer = socket.peer_address().or(Err(CLIENT_GONE))?;
     let host = target.host.map(str::as_bytes).or(request.value("host")).map(without_port);
     let own_address = match local.ip().to_canonical() {
         IpAddr::V4(address) => address.to_string(),
@@ -62,7 +64,7 @@ pub fn of(
     set("GATEWAY_INTERFACE", b"CGI/1.1");
     set("SERVER_SOFTWARE", concat!("rawloop/", env!("CARGO_PKG_VERSION")).as_bytes());
     set("SERVER_PROTOCOL", version.as_bytes());
-    set("SERVER_NAME", host.filter(|it| !it.is_empty()).unwrap_or(own_address.as_bytes()));
+    set("SERVER_NAME", host.filter(|host| !host.is_empty()).unwrap_or(own_address.as_bytes()));
     set("SERVER_PORT", local.port().to_string().as_bytes());
     set("REMOTE_ADDR", peer_address.as_bytes());
     set("REMOTE_HOST", peer_address.as_bytes());

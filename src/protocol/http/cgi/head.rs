@@ -7,15 +7,15 @@ use alloc::vec::Vec;
 
 use httparse::Header;
 
-use crate::protocol::http::request::{HEAD_BYTES, MOST_FIELDS, number};
-use crate::protocol::http::status::{Refusal, Result, Status};
+use crate::protocol::http::request::{MAX_FIELDS, MAX_HEAD_BYTES, number};
+use crate::protocol::http::status::{HttpError, Result, Status};
 
-pub const UNFINISHED: Refusal =
+pub const UNFINISHED: HttpError =
     Status::BAD_GATEWAY.because("The script's output ended before a header and a blank line.");
-const MALFORMED: Refusal = Status::BAD_GATEWAY.because("The script's header is malformed.");
-const TOO_LARGE: Refusal =
+const MALFORMED: HttpError = Status::BAD_GATEWAY.because("The script's header is malformed.");
+const TOO_LARGE: HttpError =
     Status::BAD_GATEWAY.because("The script's header is over 64 KiB or 128 fields.");
-const EMPTY: Refusal =
+const EMPTY: HttpError =
     Status::BAD_GATEWAY.because("The script's header has no Content-Type, Location or Status.");
 
 const NOT_PASSED_ON: [&str; 6] =
@@ -39,12 +39,12 @@ pub enum Head {
 impl Head {
     /// The head that `output` begins with and its length, or `None` if more of it has to come.
     pub fn parse(output: &[u8]) -> Result<Option<(Self, usize)>> {
-        let output = &output[..output.len().min(HEAD_BYTES)];
-        match httparse::parse_headers(output, &mut [httparse::EMPTY_HEADER; MOST_FIELDS]) {
+        let output = &output[..output.len().min(MAX_HEAD_BYTES)];
+        match httparse::parse_headers(output, &mut [httparse::EMPTY_HEADER; MAX_FIELDS]) {
             Ok(httparse::Status::Complete((length, fields))) => {
                 Ok(Some((Self::new(fields)?, length)))
             }
-            Ok(httparse::Status::Partial) if output.len() < HEAD_BYTES => Ok(None),
+            Ok(httparse::Status::Partial) if output.len() < MAX_HEAD_BYTES => Ok(None),
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => Err(TOO_LARGE),
             Err(_) => Err(MALFORMED),
         }
@@ -112,14 +112,15 @@ mod tests {
             assert_eq!(Head::parse(output.as_bytes()), Err(MALFORMED), "{output:?}");
         }
         assert_eq!(Head::parse(b"X: y\n\n"), Err(EMPTY));
-        assert_eq!(Head::parse(&[b'x'; HEAD_BYTES]), Err(TOO_LARGE));
+        assert_eq!(Head::parse(&[b'x'; MAX_HEAD_BYTES]), Err(TOO_LARGE));
     }
 
     #[test]
     fn whatever_is_accepted_makes_whole_lines_and_needs_all_of_its_bytes() {
         let names = ["Status", "location", "Content-Type", "Content-Length", "Connection", "X", ""];
         let values = ["200", "204 None", "/a", "//a", "7", "", " ", "\r", "\0", "é", "\n x"];
-        let (mut random, mut accepted) = (fastrand::Rng::with_seed(2), 0);
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut accepted = 0;
         for _ in 0..20_000 {
             let mut output = String::new();
             for _ in 0..random.usize(1..4) {

@@ -1,125 +1,149 @@
 //! CGI (RFC 3875): a request is answered by a program, started for the purpose.
 //!
-//! All of this blocks, and owns the connection to its end. The [`wire`] takes the whole body first,
-//! since a script must be told its length. Then the [`child`] is started with its [`environment`],
-//! the [`head`] of its output becomes ours, and the rest is passed on as it comes.
+//! It is a [`Job`], so it owns the connection to its end, and has an event loop of its own for the
+//! socket and the script's two pipes. The whole [`body`] is taken first, since a script must be
+//! told its length. Then the [`child`] is started with its [`environment`], the [`head`] of its
+//! output becomes ours, and the rest is passed on as it comes.
 //!
 //! Every wait has a deadline, and no script outlives its request's job.
 
+mod body;
 mod child;
+mod client_io;
+mod config;
 mod environment;
 mod head;
-mod wire;
 
 use alloc::boxed::Box;
-use alloc::ffi::CString;
 use alloc::format;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ffi::CStr;
-use core::fmt::{Display, Write};
-use core::net::SocketAddr;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use core::time::Duration;
+use core::fmt::Display;
 
-use rawloop_platform::limits::DescriptorLimit;
-use rawloop_platform::{Errno, memory};
+use rawloop_platform::Errno;
+use rawloop_platform::socket::Stream;
 
 use self::child::Child;
+use self::client_io::{CLIENT_GONE, ClientIo};
+pub use self::config::CgiConfig;
 use self::head::Head;
-use self::wire::Wire;
-use super::Http;
+use super::access_log;
+use super::clock::Clock;
+use super::reply::{Reply, Sent};
 use super::request::{self, Body, Method, Request, Version};
-use super::site::Script;
-use super::status::{Refusal, Result, Status};
+use super::site::{Script, Site};
+use super::status::{HttpError, Result, Status};
 use super::tree::c_string;
-use crate::log::{Escaped, Log};
-use crate::protocol::Job;
+use crate::log::Escaped;
+use crate::reactor::EventLoop;
+use crate::server::{AfterJob, FilePart, Job, Log};
 
-const MOST_SCRIPTS: u64 = 64;
-const MOST_REDIRECTS: usize = 10;
-const CRASHED: Refusal =
+const MAX_REDIRECTS: usize = 10;
+const CRASHED: HttpError =
     Status::INTERNAL_ERROR.because("The script was killed before it finished.");
 
-/// What all the scripts of a server share.
-pub struct Gateway {
-    time_limit: Duration,
-    /// The part of our environment that they get.
-    inherited: Vec<CString>,
-    descriptor_limit: DescriptorLimit,
-    /// How many places are taken, over all threads and processes.
-    running: &'static AtomicU64,
-}
-
-impl Gateway {
-    /// Call it before the limit on descriptors is raised.
-    pub fn new(time_limit: Duration, environment: &[&CStr]) -> rawloop_platform::Result<Self> {
-        Ok(Self {
-            time_limit,
-            inherited: environment::inherited(environment),
-            descriptor_limit: DescriptorLimit::in_force()?,
-            running: &memory::shared_counters(1)?[0],
-        })
-    }
-
-    fn take_place(&self) -> Result<Place> {
-        let one_more = |count| (count < MOST_SCRIPTS).then_some(count + 1);
-        match self.running.fetch_update(Relaxed, Relaxed, one_more) {
-            Ok(_) => Ok(Place(self.running)),
-            Err(_) => Err(Status::UNAVAILABLE.because("64 scripts are running already.")),
-        }
-    }
-}
-
-/// The right to hold a body and run a script.
-struct Place(&'static AtomicU64);
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
-/// Serves the request that its input begins with.
-pub fn job(http: Http) -> Job {
+/// Serves the request whose head is `head`, from the folder `root`.
+pub fn job(root: &[u8], config: Arc<CgiConfig>, is_quiet: bool, head: &[u8]) -> Job {
+    let site = Site::new(root);
+    let head = head.to_vec();
     Box::new(move |socket, input, log| {
-        let mut room = request::room();
-        let Ok(Some(request)) = Request::parse(input, &mut room) else { return };
-        let wire = Wire::new(socket, &input[request.length..], http.gateway.time_limit);
-        let mut exchange = Exchange { http, wire, log, has_responded: false };
-        exchange.http.reply.begin(request.method, None);
+        let mut fields = request::field_storage();
+        let Ok(Some(request)) = Request::parse(&head, &mut fields) else {
+            return AfterJob::CloseNow;
+        };
         // By the time of the log line, the client may have had its response and closed.
         let peer = socket.peer_address().ok();
-        let served = exchange.serve(request);
-        exchange.finish(served, input, peer);
+        let mut exchange = Exchange {
+            site,
+            config,
+            log,
+            clock: Clock::default(),
+            method: request.method,
+            sent: None,
+            file: None,
+        };
+        let after = exchange
+            .run(socket, input, request)
+            .unwrap_or_else(|error| exchange.refuse_without_waiting(socket, error.into()));
+        if !is_quiet {
+            let sent = exchange.sent.unwrap_or_default();
+            access_log::write(exchange.log, &exchange.clock, peer, &head, sent);
+        }
+        after
     })
 }
 
 /// One request and its response.
 struct Exchange<'a> {
-    http: Http,
-    wire: Wire<'a>,
+    site: Site,
+    config: Arc<CgiConfig>,
     log: &'a mut Log,
-    /// Whether a status has been sent, so that no other can be.
-    has_responded: bool,
+    clock: Clock,
+    /// The client's, which a script's redirect does not change.
+    method: Method,
+    /// It is there once a status has been sent, so that no other can be.
+    sent: Option<Sent>,
+    /// The body, if a script has redirected to a large file. The server sends that.
+    file: Option<FilePart>,
 }
 
 impl Exchange<'_> {
-    fn serve(&mut self, first: Request<'_>) -> Result<()> {
+    /// It fails only if there can be no event loop.
+    fn run(
+        &mut self,
+        socket: &Stream,
+        input: &[u8],
+        request: Request<'_>,
+    ) -> rawloop_platform::Result<AfterJob> {
+        let mut event_loop = EventLoop::new()?;
+        let reactor = event_loop.reactor();
+        let mut client = ClientIo::new(&reactor, socket, input, self.config.time_limit)?;
+        let result = event_loop.run_until_ready(async {
+            match self.serve(&mut client, request).await {
+                Err(error) if self.sent.is_none() => {
+                    client.restart_clock();
+                    client.send(&self.format_response(|reply| reply.refuse(error))).await
+                }
+                result => result,
+            }
+        })?;
+        // A response that broke off ends with a reset, or HTTP/1.0 would take it for the whole.
+        if result.is_err() && !client.has_response_ended() {
+            let _ = socket.reset_on_close();
+            return Ok(AfterJob::CloseNow);
+        }
+        Ok(self.file.take().map_or(AfterJob::Close, AfterJob::SendFile))
+    }
+
+    /// For when descriptors or memory have run out. So short a response fits any socket.
+    fn refuse_without_waiting(&mut self, socket: &Stream, error: HttpError) -> AfterJob {
+        if self.sent.is_none() {
+            let _ = socket.send(&self.format_response(|reply| reply.refuse(error)));
+        }
+        AfterJob::Close
+    }
+
+    /// Serves `first`, and then each target that a script redirects to.
+    async fn serve(&mut self, client: &mut ClientIo<'_>, first: Request<'_>) -> Result<()> {
         let mut redirect: Option<String> = None;
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let request = match &redirect {
                 None => first,
                 Some(target) => {
                     Request { method: Method::Get, target, body: Body::Absent, ..first }
                 }
             };
-            self.http.reply.clear();
-            self.http.site.forget();
-            let Some(script) = self.http.site.answer(&request, &mut self.http.reply) else {
-                return self.send_reply();
+            self.clock.tick();
+            let mut bytes = Vec::new();
+            let mut reply = Reply::new(&mut bytes, &self.clock);
+            reply.begin(self.method, None);
+            let Some(script) = self.site.respond(&request, &mut reply) else {
+                self.sent = Some(reply.sent);
+                self.file = reply.file;
+                return client.send(&bytes).await;
             };
-            redirect = self.run(&script, &request)?;
+            redirect = self.run_script(client, &script, &request).await?;
             if redirect.is_none() {
                 return Ok(());
             }
@@ -128,122 +152,128 @@ impl Exchange<'_> {
     }
 
     /// Gives the target to serve instead, if the script names one.
-    fn run(&mut self, script: &Script, request: &Request<'_>) -> Result<Option<String>> {
-        let _place = self.http.gateway.take_place()?;
-        let body = self.wire.receive_body(request)?;
-        let Http { site, gateway, .. } = &self.http;
-        let program = c_string(&[site.root(), &script.name])?;
-        let mut variables =
-            environment::of(request, script, site.root(), body.len(), self.wire.socket)?;
-        variables.extend_from_slice(&gateway.inherited);
+    async fn run_script(
+        &mut self,
+        client: &mut ClientIo<'_>,
+        script: &Script,
+        request: &Request<'_>,
+    ) -> Result<Option<String>> {
+        let _permit = self.config.take_permit()?;
+        let body = body::receive(client, request).await?;
+        let root = self.site.root();
+        let program = c_string(&[root, &script.name])?;
+        let mut variables = environment::of(request, script, root, body.len(), client.socket)?;
+        variables.extend_from_slice(&self.config.inherited);
 
-        self.wire.restart_clock();
-        let started = Child::start(&program, &variables, gateway.descriptor_limit, &body);
+        client.restart_clock();
+        let limit = self.config.descriptor_limit;
+        let started = Child::start(client.reactor, &program, &variables, limit, &body);
         let mut child = started.map_err(|error| {
             let hint = match error {
                 Errno::ENOENT | Errno::ENOEXEC => "; check its #! line, which must not end in CRLF",
                 _ => "",
             };
-            self.complain(script, format_args!("cannot start it: {error}{hint}"));
+            self.log_error(script, format_args!("cannot start it: {error}{hint}"));
             Status::INTERNAL_ERROR.because("The script cannot be started; the log says why.")
         })?;
-        let relayed = self.relay(&mut child, request.version);
-        match relayed {
-            Err(refusal) if refusal != wire::GONE => self.complain(script, refusal.why),
-            _ => {}
+        let result = self.forward_output(client, &mut child, request.version).await;
+        if let Err(error) = result
+            && error != CLIENT_GONE
+        {
+            self.log_error(script, error.why);
         }
-        relayed
+        result
     }
 
-    fn relay(&mut self, child: &mut Child<'_>, version: Version) -> Result<Option<String>> {
+    async fn forward_output(
+        &mut self,
+        client: &mut ClientIo<'_>,
+        child: &mut Child<'_>,
+        version: Version,
+    ) -> Result<Option<String>> {
+        // Read until the script's head is whole.
         let mut output = Vec::new();
-        let (head, length) = loop {
-            let has_more = child.read(&mut output, &mut self.wire)?;
+        let (head, head_bytes) = loop {
+            let has_more = child.read(&mut output, client).await?;
             match Head::parse(&output)? {
                 Some(parsed) => break parsed,
                 None if has_more => {}
                 None => return Err(head::UNFINISHED),
             }
         };
-        output.drain(..length);
+        output.drain(..head_bytes);
+
         let redirect = match head {
             Head::LocalRedirect(target) => Some(target),
             Head::Response { code, reason, fields, length } => {
-                let reply = &mut self.http.reply;
-                let length = if reply.wants_body() { length } else { Some(0) };
+                let length = if self.method == Method::Head { Some(0) } else { length };
                 let is_chunked = length.is_none() && version == Version::Http11;
-                reply.clear();
-                reply.status(Status(code, &reason)).push(fields);
-                if is_chunked {
-                    reply.field("Transfer-Encoding", "chunked");
-                }
-                reply.end_head();
-                self.relay_body(child, &mut output, length, is_chunked)?;
-                self.wire.end_response();
+                let head = self.format_response(|reply| {
+                    reply.status(Status(code, &reason)).push(fields);
+                    if is_chunked {
+                        reply.field("Transfer-Encoding", "chunked");
+                    }
+                    reply.end_head();
+                });
+                self.forward_body(client, child, head, output, length, is_chunked).await?;
+                client.end_response();
                 None
             }
         };
         // A script may have work left once it has answered.
-        child.finish(&mut self.wire)?;
+        child.finish(client).await?;
         Ok(redirect)
     }
 
-    /// Sends the head, `output` and what follows it, up to `length` if that is known.
-    fn relay_body(
+    /// Sends `unsent`, then `output` and what follows it, up to `length` if that is known.
+    async fn forward_body(
         &mut self,
+        client: &mut ClientIo<'_>,
         child: &mut Child<'_>,
-        output: &mut Vec<u8>,
+        mut unsent: Vec<u8>,
+        mut output: Vec<u8>,
         length: Option<u64>,
         is_chunked: bool,
     ) -> Result<()> {
+        let sent = self.sent.get_or_insert_default();
         loop {
-            let reply = &mut self.http.reply;
-            let count = (output.len() as u64).min(length.unwrap_or(u64::MAX) - reply.body_bytes);
-            let piece = &output[..count as usize];
-            match is_chunked && count > 0 {
-                true => reply.push(format!("{count:x}\r\n")).push(piece).push("\r\n"),
-                false => reply.push(piece),
-            };
-            reply.body_bytes += count;
-            let is_whole = Some(reply.body_bytes) == length;
-            self.send_reply()?;
-            output.clear();
-            if is_whole || !child.read(output, &mut self.wire)? {
-                if !is_whole && child.has_crashed() {
-                    return Err(CRASHED);
-                }
-                return self.wire.send(if is_chunked { b"0\r\n\r\n" } else { b"" });
+            let bytes_left = length.unwrap_or(u64::MAX) - sent.body_bytes;
+            output.truncate(bytes_left.try_into().unwrap_or(usize::MAX));
+            sent.body_bytes += output.len() as u64;
+            // A chunk of no bytes would mean the end.
+            if is_chunked && !output.is_empty() {
+                unsent.extend_from_slice(format!("{:x}\r\n", output.len()).as_bytes());
+                output.extend_from_slice(b"\r\n");
+            }
+            unsent.append(&mut output);
+            client.send(&unsent).await?;
+            unsent.clear();
+
+            if Some(sent.body_bytes) == length {
+                return Ok(());
+            }
+            if !child.read(&mut output, client).await? {
+                break;
             }
         }
-    }
-
-    fn send_reply(&mut self) -> Result<()> {
-        self.has_responded = true;
-        self.wire.send(&self.http.reply.bytes)?;
-        self.http.reply.clear();
-        self.http.reply.file.take().map_or(Ok(()), |part| self.wire.send_file(part))
-    }
-
-    fn finish(mut self, mut served: Result<()>, head: &[u8], peer: Option<SocketAddr>) {
-        if let Err(refusal) = served
-            && !self.has_responded
-        {
-            served = self.refuse(refusal);
+        if child.has_crashed().await {
+            return Err(CRASHED);
         }
-        self.http.record(head, || peer, self.log);
-        self.log.flush();
-        self.wire.close(served.is_ok());
+        client.send(if is_chunked { b"0\r\n\r\n" } else { b"" }).await
     }
 
-    fn refuse(&mut self, refusal: Refusal) -> Result<()> {
-        self.http.reply.clear();
-        self.http.reply.refuse(refusal);
-        self.wire.restart_clock();
-        self.send_reply()
+    /// The bytes of the response that `write` makes, which counts as sent from now on.
+    fn format_response(&mut self, write: impl FnOnce(&mut Reply<'_>)) -> Vec<u8> {
+        self.clock.tick();
+        let mut bytes = Vec::new();
+        let mut reply = Reply::new(&mut bytes, &self.clock);
+        reply.begin(self.method, None);
+        write(&mut reply);
+        self.sent = Some(reply.sent);
+        bytes
     }
 
-    fn complain(&mut self, script: &Script, trouble: impl Display) {
-        let _ = write!(self.log, "{}: {trouble}", Escaped(&script.name));
-        self.log.end_line();
+    fn log_error(&mut self, script: &Script, error: impl Display) {
+        self.log.line(format_args!("{}: {error}", Escaped(&script.name)));
     }
 }

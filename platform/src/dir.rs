@@ -1,0 +1,88 @@
+//! Folders and paths: listing one, stepping into one, and finding where a path really leads.
+
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+use crate::file::{AT_FDCWD, File, FileType};
+use crate::os::{self, abi};
+use crate::{Errno, Result, memory};
+
+/// A name in a folder.
+pub struct DirEntry {
+    /// Any bytes but `/` and NUL.
+    pub name: Vec<u8>,
+    /// `None` for a symbolic link or a special file, and on a file system that does not say.
+    pub kind: Option<FileType>,
+}
+
+/// Opening a FIFO would wait for a writer, and opening a terminal could make it ours.
+pub(crate) const SAFE_OPEN_FLAGS: u32 = abi::O_RDONLY | abi::O_NONBLOCK | os::dir::O_NOCTTY;
+
+/// Opens whatever `path` names, starting from `dir` or else the working directory. It never
+/// waits, and fails with `ELOOP` if the last name in `path` is a symbolic link.
+///
+/// Going down a name at a time, each from the descriptor of the last, therefore follows no link,
+/// whatever is renamed meanwhile.
+///
+/// <https://man7.org/linux/man-pages/man2/open.2.html>
+pub fn open_nofollow(dir: Option<&File>, path: &CStr) -> Result<File> {
+    let dir = dir.map_or(AT_FDCWD, |dir| dir.fd());
+    File::open_at(dir, path, SAFE_OPEN_FLAGS | os::dir::O_NOFOLLOW)
+}
+
+/// Like [`open_nofollow`], but no name in all of `path` may be a link. Linux has this from 5.6
+/// on, and a sandbox may refuse it.
+///
+/// <https://man7.org/linux/man-pages/man2/openat2.2.html>
+pub fn open_no_symlinks(path: &CStr) -> Result<File> {
+    os::dir::open_no_symlinks(path)
+}
+
+/// The absolute path, free of links and of `..`, of what `path` leads to.
+///
+/// <https://man7.org/linux/man-pages/man3/realpath.3.html>
+pub fn realpath(path: &CStr) -> Result<Vec<u8>> {
+    path_from(|real| os::dir::realpath(path, real))
+}
+
+/// The absolute path of the folder that relative paths start from.
+///
+/// <https://man7.org/linux/man-pages/man3/getcwd.3.html>
+pub fn getcwd() -> Result<Vec<u8>> {
+    path_from(os::dir::getcwd)
+}
+
+fn path_from(call: impl FnOnce(&mut [u8; os::dir::PATH_MAX]) -> Result<()>) -> Result<Vec<u8>> {
+    let mut path = [0; os::dir::PATH_MAX];
+    call(&mut path)?;
+    Ok(CStr::from_bytes_until_nul(&path).or(Err(Errno::ENAMETOOLONG))?.to_bytes().into())
+}
+
+/// Everything in a folder that has just been opened, `.` and `..` included, in no order.
+///
+/// <https://man7.org/linux/man-pages/man2/getdents.2.html>
+pub fn list(dir: &File) -> Result<Vec<DirEntry>> {
+    use os::dir::{DT_DIR, DT_REG, LENGTH_AT, NAME_AT, TYPE_AT};
+    let mut entries = Vec::new();
+    let mut buffer = [0; 32 * 1024];
+    loop {
+        let count = os::dir::getdents(dir.fd(), &mut buffer)?;
+        if count == 0 {
+            return Ok(entries);
+        }
+        // The kernel packs records of varying length, each of which states its own.
+        let mut records = &buffer[..count];
+        while !records.is_empty() {
+            let name = CStr::from_bytes_until_nul(&records[NAME_AT..]).or(Err(Errno::EIO))?;
+            let kind = match records[TYPE_AT].into() {
+                DT_REG => Some(FileType::Regular),
+                DT_DIR => Some(FileType::Directory),
+                _ => None,
+            };
+            memory::try_reserve(&mut entries, 1)?;
+            entries.push(DirEntry { name: memory::try_copy(name.to_bytes())?, kind });
+            let length = u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]);
+            records = &records[length.into()..];
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The calls that work on any descriptor. None allocates or takes a lock.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::kernel::RETRIES_INTERRUPTED;
+use crate::os::{self, abi};
+use crate::poll::Interest;
+use crate::{Errno, Fd, Mode, OwnedFd, Result, wait};
+
+/// A write to a pipe of at most this many bytes is never mixed with another writer's.
+pub const PIPE_BUF: usize = os::io::PIPE_BUF;
+
+/// Darwin refuses a longer read or write with `EINVAL`.
+pub(crate) const MAX_TRANSFER_BYTES: usize = i32::MAX as usize;
+
+impl OwnedFd {
+    /// Takes what is there, which may be less than `buffer` holds. Zero means end of input.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/read.2.html>
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        let length = buffer.len().min(MAX_TRANSFER_BYTES);
+        // SAFETY: the kernel writes at most `length` bytes of `buffer`.
+        unsafe { syscall!(read, self.fd(), buffer, length) }
+    }
+
+    /// Gives the kernel as much of `bytes` as it has room for, and says how much that was.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/write.2.html>
+    pub fn write(&self, bytes: &[u8]) -> Result<usize> {
+        let length = bytes.len().min(MAX_TRANSFER_BYTES);
+        // SAFETY: the kernel reads at most `length` bytes of `bytes`.
+        unsafe { syscall!(write, self.fd(), bytes, length) }
+    }
+
+    /// Like [`read`](Self::read), but waits whatever the descriptor's [`Mode`] is.
+    pub fn read_waiting(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.retry_blocking(Interest::READ, || self.read(buffer))
+    }
+
+    /// Like [`write`](Self::write), but waits for room whatever the descriptor's [`Mode`] is.
+    pub fn write_waiting(&self, bytes: &[u8]) -> Result<usize> {
+        self.retry_blocking(Interest::WRITE, || self.write(bytes))
+    }
+
+    /// Writes all of `bytes`, waiting whatever the descriptor's [`Mode`] is.
+    pub fn write_all(&self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let written = self.write_waiting(bytes)?;
+            bytes = &bytes[written..];
+        }
+        Ok(())
+    }
+
+    /// Repeats `call` until it gives something other than `EAGAIN` or `EINTR`, or an
+    /// [interrupt](crate::interrupt) is overdue.
+    ///
+    /// Even a descriptor that we left blocking can give `EAGAIN`. The mode belongs to the open
+    /// file, so any program that shares our terminal or pipe can change it.
+    fn retry_blocking(
+        &self,
+        interest: Interest,
+        mut call: impl FnMut() -> Result<usize>,
+    ) -> Result<usize> {
+        loop {
+            let error = match call() {
+                Err(error @ (Errno::EAGAIN | Errno::EINTR)) => error,
+                done => return done,
+            };
+            if !RETRIES_INTERRUPTED.load(Relaxed) {
+                return Err(Errno::EINTR);
+            }
+            if error == Errno::EAGAIN {
+                wait::for_any_kind(self.fd(), interest)?;
+            }
+        }
+    }
+
+    /// Sets the mode of the open file, and so of every duplicate of this descriptor: `FIONBIO`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/fcntl.2.html>
+    pub fn set_mode(&self, mode: Mode) -> Result<()> {
+        let is_on = i32::from(mode == Mode::NonBlocking);
+        // SAFETY: FIONBIO reads one `int`.
+        unsafe { syscall!(ioctl, self.fd(), abi::FIONBIO, &is_on) }.map(drop)
+    }
+}
+
+impl Fd {
+    /// Whether this is a terminal: only those have line settings to ask for.
+    ///
+    /// <https://man7.org/linux/man-pages/man3/isatty.3.html>
+    pub fn is_terminal(self) -> bool {
+        let mut termios = [0u64; 16];
+        // SAFETY: a `termios` is at most 72 bytes on these systems, and this one has 128.
+        unsafe { syscall!(ioctl, self, os::io::TCGETS, &mut termios) }.is_ok()
+    }
+
+    /// Whether epoll, kqueue and poll can wait for this. They cannot for a regular file or
+    /// `/dev/null`, which are always ready, nor on macOS for `/dev/tty` or a named FIFO.
+    pub fn is_watchable(self) -> bool {
+        os::io::is_watchable(self)
+    }
+
+    /// Whether only `select` reports this descriptor's end of input. That is so for a named FIFO on
+    /// macOS, where kqueue and `poll` tell of bytes to read but never of the last writer's leaving.
+    pub fn hides_end_of_input(self) -> bool {
+        os::io::hides_end_of_input(self)
+    }
+}
+
+/// Makes a pipe, and gives its reading end and its writing end.
+///
+/// <https://man7.org/linux/man-pages/man2/pipe.2.html>
+pub fn pipe(mode: Mode) -> Result<(OwnedFd, OwnedFd)> {
+    os::io::pipe(mode)
+}

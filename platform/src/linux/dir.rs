@@ -1,0 +1,46 @@
+//! Folders and paths on Linux.
+
+use alloc::format;
+use core::ffi::CStr;
+use core::mem::offset_of;
+
+use super::abi;
+pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW};
+use crate::dir::SAFE_OPEN_FLAGS;
+use crate::file::{AT_FDCWD, File};
+use crate::{Fd, OwnedFd, Result};
+
+pub(crate) const PATH_MAX: usize = abi::PATH_MAX as usize;
+
+pub(crate) const LENGTH_AT: usize = offset_of!(abi::linux_dirent64, d_reclen);
+pub(crate) const TYPE_AT: usize = offset_of!(abi::linux_dirent64, d_type);
+pub(crate) const NAME_AT: usize = offset_of!(abi::linux_dirent64, d_name);
+
+pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
+    let flags = (SAFE_OPEN_FLAGS | abi::O_CLOEXEC).into();
+    let resolve = abi::RESOLVE_NO_SYMLINKS.into();
+    let how = abi::open_how { flags, mode: 0, resolve };
+    // SAFETY: the kernel reads `path` up to its NUL, and one `struct open_how`.
+    unsafe { syscall!(openat2, AT_FDCWD, path, &how, size_of_val(&how)) }
+        .map(|fd| File(OwnedFd::from_syscall(fd)))
+}
+
+pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {
+    let length = buffer.len();
+    // SAFETY: the kernel writes at most `length` bytes of `buffer`.
+    unsafe { syscall!(getdents64, dir, buffer, length) }
+}
+
+/// The kernel knows the path of each descriptor, and shows it as a link under `/proc`. `O_PATH`
+/// finds the file without really opening it.
+pub(crate) fn realpath(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
+    let file = File::open_at(AT_FDCWD, path, abi::O_PATH)?;
+    let link = format!("/proc/self/fd/{}\0", file.fd());
+    // SAFETY: the kernel reads `link` up to its NUL, and writes at most `PATH_MAX` bytes of `real`.
+    unsafe { syscall!(readlinkat, AT_FDCWD, link.as_str(), real, PATH_MAX) }.map(drop)
+}
+
+pub(crate) fn getcwd(path: &mut [u8; PATH_MAX]) -> Result<()> {
+    // SAFETY: the kernel writes at most `PATH_MAX` bytes of `path`.
+    unsafe { syscall!(getcwd, path, PATH_MAX) }.map(drop)
+}

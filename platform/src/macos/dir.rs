@@ -1,0 +1,48 @@
+//! Folders and paths on macOS.
+
+use core::ffi::CStr;
+
+use crate::dir::SAFE_OPEN_FLAGS;
+use crate::file::{AT_FDCWD, File};
+use crate::{Fd, Result};
+
+constants! { u32:
+    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
+    F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
+}
+constants! { usize: PATH_MAX = 1024 }
+
+pub(crate) const LENGTH_AT: usize = 16;
+pub(crate) const TYPE_AT: usize = 20;
+pub(crate) const NAME_AT: usize = 21;
+
+#[cfg(test)]
+const _: () = {
+    use core::mem::offset_of;
+    assert!(LENGTH_AT == offset_of!(libc::dirent, d_reclen));
+    assert!(TYPE_AT == offset_of!(libc::dirent, d_type));
+    assert!(NAME_AT == offset_of!(libc::dirent, d_name));
+};
+
+pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
+    File::open_at(AT_FDCWD, path, SAFE_OPEN_FLAGS | O_NOFOLLOW_ANY)
+}
+
+pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {
+    let length = buffer.len();
+    let mut position = 0u64;
+    // SAFETY: the kernel writes at most `length` bytes of `buffer`, and `position`.
+    unsafe { syscall!(getdirentries64, dir, buffer, length, &mut position) }
+}
+
+/// The kernel knows the path of each descriptor, in the letter case that is on the disk.
+pub(crate) fn realpath(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
+    let file = File::open_at(AT_FDCWD, path, SAFE_OPEN_FLAGS)?;
+    // SAFETY: the kernel writes at most `PATH_MAX` bytes of `real`.
+    unsafe { syscall!(fcntl, file.fd(), F_GETPATH, real) }.map(drop)
+}
+
+/// There is no `getcwd`.
+pub(crate) fn getcwd(path: &mut [u8; PATH_MAX]) -> Result<()> {
+    realpath(c".", path)
+}

@@ -1,0 +1,20 @@
+//! A line for each request, in the Common Log Format.
+
+use core::fmt::Write;
+use core::net::SocketAddr;
+
+use super::clock::Clock;
+use super::reply::Sent;
+use super::request;
+use crate::server::Log;
+
+/// `head` begins with the request line, which need not be well formed.
+pub fn write(log: &mut Log, clock: &Clock, peer: Option<SocketAddr>, head: &[u8], sent: Sent) {
+    let _ = match peer {
+        Some(peer) => write!(log, "{}", peer.ip().to_canonical()),
+        None => write!(log, "-"),
+    };
+    let request_line = request::first_line(head).escape_ascii();
+    let _ = write!(log, " - - [{}] \"{request_line}\" ", clock.for_log());
+    log.number(sent.code.into()).push(" ").number(sent.body_bytes).end_line();
+}

@@ -1,0 +1,135 @@
+//! Describing a server, and running it.
+
+use core::net::IpAddr;
+use core::num::{NonZeroU64, NonZeroUsize};
+use core::time::Duration;
+
+use super::launch;
+use super::model::Model;
+use super::notice::Notice;
+use super::protocol::Protocol;
+use super::runtime::Runtime;
+use super::settings::{Accept, Settings};
+use crate::error::Error;
+
+/// A server that is about to run. Its methods are the options of `rawloop servers`.
+#[derive(Clone, Debug)]
+pub struct Server(Settings);
+
+impl Server {
+    /// The tuned server, on a free port of 127.0.0.1, with no limits.
+    pub fn new(runtime: Runtime) -> Self {
+        Self(Settings::new(runtime))
+    }
+
+    /// What its first and last lines call it.
+    pub fn name(&mut self, name: &'static str) -> &mut Self {
+        self.0.name = name;
+        self
+    }
+
+    /// The address to listen on. `::` takes IPv4 clients too.
+    pub fn bind(&mut self, address: impl Into<IpAddr>) -> &mut Self {
+        self.0.address.set_ip(address.into());
+        self
+    }
+
+    /// The port to listen on. 0 picks a free one, which the first [`Notice`] tells.
+    pub fn port(&mut self, port: u16) -> &mut Self {
+        self.0.address.set_port(port);
+        self
+    }
+
+    /// Who waits, and how. Without this it is the *tuned* server: io_uring where the kernel allows
+    /// it, else epoll or kqueue, with a [`spin`](Self::spin) of 50 µs.
+    pub fn model(&mut self, model: Model) -> &mut Self {
+        self.0.model = Some(model);
+        self.0.model_name = None;
+        self
+    }
+
+    /// As [`model`](Self::model), by one of [`Model::NAMES`] in any letter case.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such name. The text lists those that there are.
+    pub fn model_named(&mut self, name: &str) -> Result<&mut Self, Error> {
+        let (name, model) = Model::find(name)?;
+        self.0.model = Some(model);
+        self.0.model_name = Some(name);
+        Ok(self)
+    }
+
+    /// The number of threads under [`Model::Pool`]. It is 16 unless given.
+    pub fn threads(&mut self, count: NonZeroUsize) -> &mut Self {
+        self.0.pool_size = count;
+        self
+    }
+
+    /// Accepts this many clients, serves them to their end, and returns. Not with workers.
+    pub fn max_clients(&mut self, count: NonZeroU64) -> &mut Self {
+        self.0.max_clients = Some(count);
+        self
+    }
+
+    /// Closes a client from which nothing has been consumed, and to which nothing could be sent,
+    /// for this long. Zero means never, which is the default.
+    pub fn idle_timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.0.idle_timeout = Some(timeout).filter(|timeout| !timeout.is_zero());
+        self
+    }
+
+    /// For an event loop: takes the commands `status` and `quit` from standard input.
+    pub fn stdin(&mut self) -> &mut Self {
+        self.0.stdin = true;
+        self
+    }
+
+    /// For an event loop: while events come less than `limit` apart, looks for the next one instead
+    /// of sleeping. It may be up to a second, and zero turns it off.
+    pub fn spin(&mut self, limit: Duration) -> &mut Self {
+        self.0.spin = Some(limit);
+        self
+    }
+
+    /// For an event loop: runs it in each of `count` child processes, and replaces any that dies.
+    pub fn workers(&mut self, count: NonZeroUsize) -> &mut Self {
+        self.0.workers = Some(count);
+        self
+    }
+
+    /// How the [`workers`](Self::workers) share the port.
+    pub fn accept(&mut self, sharing: Accept) -> &mut Self {
+        self.0.accept = Some(sharing);
+        self
+    }
+
+    /// Where its notices go, in place of standard error. Any thread or worker may call `reporter`.
+    pub fn on_notice(&mut self, reporter: fn(&Notice)) -> &mut Self {
+        self.0.reporter = reporter;
+        self
+    }
+
+    /// Tells, without running, whether these settings can go together.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot, as `workers` cannot with a model that has no event loop.
+    pub fn check(&self) -> Result<(), Error> {
+        self.0.conflict().map_or(Ok(()), |conflict| Err(Error::usage(conflict)))
+    }
+
+    /// Serves `protocol` until a signal asks it to stop, or its last allowed client has left.
+    ///
+    /// A server is the main work of its process. Call this once, from the main thread, and exit
+    /// when it returns: it takes over the signals that stop a program and SIGALRM, raises the limit
+    /// on descriptors, and does not wait for threads that are still serving a client.
+    ///
+    /// # Errors
+    ///
+    /// If the settings [conflict](Self::check), the port cannot be had, or the model cannot start.
+    pub fn run<P: Protocol>(&self, protocol: P) -> Result<(), Error> {
+        self.check()?;
+        launch::serve(&self.0, protocol)
+    }
+}

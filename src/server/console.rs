@@ -1,0 +1,110 @@
+//! Commands from the keyboard: a second source of events beside the clients.
+//!
+//! Standard input is shared with the shell, so it is left blocking. It is read once for each
+//! report of readiness, which must therefore be level-triggered.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use rawloop_platform::{Errno, Fd, Mode, OwnedFd, Result, pipe, stdin};
+
+use super::counters::{Counter, Counters};
+use super::runtime::Runtime;
+use crate::log::{Escaped, println};
+use crate::stop;
+
+/// A longer line is taken as several.
+const MAX_LINE_BYTES: usize = 4096;
+
+pub struct Console {
+    /// What is read in place of standard input, if that cannot be watched.
+    pipe: Option<OwnedFd>,
+    counters: Counters,
+    /// The command so far.
+    line: Vec<u8>,
+}
+
+impl Console {
+    pub fn new(counters: Counters, runtime: Runtime) -> Result<Self> {
+        let mut console = Self { pipe: None, counters, line: Vec::new() };
+        // No selector takes a file, for one. A thread then copies it into a pipe, which all take.
+        if !Fd::STDIN.is_watchable() {
+            let (read_end, write_end) = pipe(Mode::Blocking)?;
+            runtime.spawn_thread(move || copy_stdin_to(&write_end))?;
+            console.pipe = Some(read_end);
+        }
+        Ok(console)
+    }
+
+    fn source(&self) -> &OwnedFd {
+        self.pipe.as_ref().unwrap_or(stdin())
+    }
+
+    pub fn fd(&self) -> Fd {
+        self.source().fd()
+    }
+
+    /// Reads once and runs each whole command. False at end of input.
+    pub fn on_readable(&mut self) -> bool {
+        let mut bytes = [0; MAX_LINE_BYTES];
+        let count = match self.source().read(&mut bytes) {
+            Err(Errno::EINTR | Errno::EAGAIN) => return true,
+            count => count.unwrap_or(0),
+        };
+        for piece in bytes[..count].split_inclusive(is_line_end) {
+            self.line.extend_from_slice(piece);
+            if piece.last().is_some_and(is_line_end) || self.line.len() >= MAX_LINE_BYTES {
+                self.run_command();
+            }
+        }
+        // The last line may lack its end.
+        if count == 0 {
+            self.run_command();
+        }
+        count > 0
+    }
+
+    fn run_command(&mut self) {
+        let line = core::mem::take(&mut self.line);
+        let line = String::from_utf8_lossy(&line);
+        // Some editors begin a file with a byte order mark.
+        let command = line.trim_start_matches('\u{feff}').trim();
+        if command.is_empty() || stop::is_requested() {
+            return;
+        }
+        if command.eq_ignore_ascii_case("quit") {
+            stop::request();
+        } else if command.eq_ignore_ascii_case("status") {
+            self.print_status();
+        } else {
+            let _ = println(format_args!("command: {}", Escaped(command.as_bytes())));
+        }
+    }
+
+    fn print_status(&self) {
+        let connected = self.counters.connected();
+        let clients = self.counters.get(Counter::Accepted);
+        let bytes = self.counters.get(Counter::Bytes);
+        let errno = Errno::last().map_or("none".into(), |errno| format!("{errno:?}"));
+        let _ = println(format_args!(
+            "status: {connected} connected, {clients} clients, {bytes} bytes, last errno {errno}"
+        ));
+    }
+}
+
+fn copy_stdin_to(pipe: &OwnedFd) {
+    let mut bytes = [0; MAX_LINE_BYTES];
+    while let Ok(count @ 1..) = stdin().read_waiting(&mut bytes) {
+        if pipe.write_all(&bytes[..count]).is_err() {
+            return;
+        }
+    }
+    // The last line may lack its end, and a forked child may keep the pipe from ending.
+    let _ = pipe.write_all(b"\n");
+}
+
+/// CRLF is two ends with a blank line between, and blank lines are passed over.
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}

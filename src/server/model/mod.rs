@@ -1,0 +1,108 @@
+//! Who waits, and how. Every model serves every protocol.
+//!
+//! | Driver | Who waits | In which call |
+//! |---|---|---|
+//! | [`iterative`] | the one process, for one client | `accept`, `recv` |
+//! | [`procs`] | a process for each client | `recv` |
+//! | [`threads`] | a thread for each client | `recv` |
+//! | [`pool`] | each of a fixed number of threads | `recv` |
+//! | [`readiness`] | one thread, for all | `select`, `poll`, `epoll_wait`, `kevent` |
+//! | [`uring`] | one thread, for all | `io_uring_enter` |
+//! | [`tasks`] | one thread, for a task per client | `epoll_wait`, `kevent` |
+
+pub(super) mod iterative;
+pub(super) mod pool;
+pub(super) mod procs;
+pub(super) mod readiness;
+pub(super) mod tasks;
+pub(super) mod threads;
+#[cfg_attr(not(target_os = "linux"), path = "uring_absent.rs")]
+pub(super) mod uring;
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::str::FromStr;
+
+use crate::error::Error;
+use crate::log::Escaped;
+use crate::selector::Mechanism;
+
+/// A way of serving many clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Model {
+    /// One client at a time.
+    Iterative,
+    /// A process for each client.
+    Procs,
+    /// A thread for each client.
+    Threads,
+    /// A fixed number of threads behind a bounded queue.
+    Pool,
+    /// One loop on `select`, which takes only descriptors below 1024.
+    Select,
+    /// One loop on `poll`.
+    Poll,
+    /// One loop on epoll, or on macOS on kqueue, level-triggered.
+    #[doc(alias = "kqueue")]
+    EpollLt,
+    /// The same, edge-triggered.
+    EpollEt,
+    /// One loop on io_uring, from Linux 6.1.
+    Uring,
+    /// An `async` task for each client, on the library's event loop.
+    Tasks,
+}
+
+impl Model {
+    /// Every name that a model has. epoll and kqueue each stand in for the other.
+    pub const NAMES: &[(&str, Self)] = &[
+        ("iterative", Self::Iterative),
+        ("procs", Self::Procs),
+        ("threads", Self::Threads),
+        ("pool", Self::Pool),
+        ("select", Self::Select),
+        ("poll", Self::Poll),
+        ("epoll", Self::EpollLt),
+        ("epoll-et", Self::EpollEt),
+        ("kqueue", Self::EpollLt),
+        ("kqueue-et", Self::EpollEt),
+        ("uring", Self::Uring),
+        ("tasks", Self::Tasks),
+    ];
+
+    /// Whether one loop waits for everything, so that it can wait for other things too.
+    pub fn is_event_driven(self) -> bool {
+        !matches!(self, Self::Iterative | Self::Procs | Self::Threads | Self::Pool)
+    }
+
+    /// The entry of [`NAMES`](Self::NAMES) that a person means by `text`.
+    pub(super) fn find(text: &str) -> Result<(&'static str, Self), Error> {
+        let found = Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        found.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::NAMES.iter().map(|(name, _)| *name).collect();
+            let names = names.join(", ");
+            let text = Escaped(text.as_bytes());
+            Error::usage(format_args!("--model must be one of {names}, not '{text}'"))
+        })
+    }
+}
+
+impl FromStr for Model {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::find(text).map(|(_, model)| model)
+    }
+}
+
+/// The name of the mechanism that is really used.
+impl fmt::Display for Model {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_native = matches!(self, Self::EpollLt | Self::EpollEt);
+        let prefix = if is_native { Mechanism::Native.name() } else { "" };
+        let mut names = Self::NAMES.iter();
+        let found = names.find(|(name, model)| model == self && name.starts_with(prefix));
+        out.pad(found.ok_or(fmt::Error)?.0)
+    }
+}

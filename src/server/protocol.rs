@@ -1,0 +1,79 @@
+//! What a server says: bytes in, things to send out.
+
+use alloc::boxed::Box;
+use core::fmt;
+
+use rawloop_platform::socket::Stream;
+
+use super::session::{FilePart, Session};
+use crate::log::Log;
+
+/// What a server says to its clients, with no I/O of its own.
+///
+/// Each thread or process that serves clients has its own clone, so a change to `self` is seen by
+/// some clients and not by others. What belongs to one client goes in its [`State`](Self::State).
+/// Under most models all clients share a thread, so these methods must not block.
+pub trait Protocol: Clone + Send + 'static {
+    /// What is kept for each client, from its connecting to its end.
+    type State: Default + 'static;
+
+    /// Called once for each client, before any input, for a protocol that speaks first.
+    fn on_connect(&mut self, _state: &mut Self::State, _session: &mut Session<'_>) -> NextAction {
+        NextAction::Continue
+    }
+
+    /// Called when input has come, and once more at its end. It should consume one request and
+    /// write its reply, or consume nothing if the request is not whole yet.
+    ///
+    /// It is called again for as long as it consumes something. What it leaves is shown again when
+    /// more has come behind it.
+    fn on_input(&mut self, state: &mut Self::State, session: &mut Session<'_>) -> NextAction;
+}
+
+/// What happens to a connection once what has been written to it is sent.
+#[non_exhaustive]
+pub enum NextAction {
+    /// Go on. If the client's input has ended and nothing more can be consumed, close.
+    Continue,
+    /// End the connection in good order: send a FIN, and discard input until the client closes.
+    Close,
+    /// Close without waiting. If input is unread or still on its way, the kernel answers it with a
+    /// reset, which can destroy the reply before the client has read it.
+    CloseNow,
+    /// Give the connection to work that may block.
+    HandOff(Job),
+    /// As `Continue`, for a protocol whose reply is its input. On Linux the next input may be sent
+    /// back by `splice`, without being copied; [`Session::spliced_bytes`] then tells of it.
+    Splice,
+}
+
+/// Work that may block, and so gets a client to itself: on the spot in a blocking model, and in a
+/// child process under an event loop.
+///
+/// It is passed the client's socket, which may be blocking or not, and the input that was not
+/// consumed. In a child process every other descriptor from before is closed.
+pub type Job = Box<dyn FnOnce(&Stream, &[u8], &mut Log) -> AfterJob + Send>;
+
+/// How the server ends a connection when its [`Job`] has returned.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum AfterJob {
+    /// As [`NextAction::Close`].
+    Close,
+    /// As [`NextAction::CloseNow`].
+    CloseNow,
+    /// Send this, and then as `Close`.
+    SendFile(FilePart),
+}
+
+impl fmt::Debug for NextAction {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Continue => "Continue",
+            Self::Close => "Close",
+            Self::CloseNow => "CloseNow",
+            Self::HandOff(_) => "HandOff(..)",
+            Self::Splice => "Splice",
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! How a server gets threads and processes, which depends on the program that it is part of.
+
+use rawloop_platform::Result;
+use rawloop_platform::children::Forks;
+use rawloop_platform::runtime::{Startup, Threads};
+
+/// What the program around a [`Server`](super::Server) lets it start.
+#[derive(Clone, Copy, Debug)]
+pub struct Runtime {
+    threads: ThreadSource,
+    pub(super) forks: Option<Forks>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum ThreadSource {
+    Raw(Threads),
+    #[cfg(feature = "std")]
+    Std,
+}
+
+impl Runtime {
+    /// For a program without `std`, whose entry point is [`main!`](crate::platform::main). Every
+    /// model is available.
+    pub fn bare(startup: &Startup) -> Self {
+        Self { threads: ThreadSource::Raw(startup.threads), forks: Some(startup.forks) }
+    }
+
+    /// For a program with `std`. It has threads, but cannot fork until given
+    /// [`with_forks`](Self::with_forks).
+    #[cfg(feature = "std")]
+    pub fn std() -> Self {
+        Self { threads: ThreadSource::Std, forks: None }
+    }
+
+    /// Allows [`Model::Procs`](super::Model::Procs), [`workers`](super::Server::workers), and
+    /// [jobs](super::Job) under an event loop. With `std`, `forks` comes from the `unsafe`
+    /// [`Forks::with_libc`]. A server that has forked reaps every child of the process.
+    pub fn with_forks(self, forks: Forks) -> Self {
+        Self { forks: Some(forks), ..self }
+    }
+
+    /// Runs `work` on a detached thread. It blocks all signals, so that they reach the main thread.
+    pub(super) fn spawn_thread(self, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        match self.threads {
+            ThreadSource::Raw(threads) => threads.spawn(work),
+            #[cfg(feature = "std")]
+            ThreadSource::Std => {
+                let spawned = std::thread::Builder::new().spawn(|| {
+                    let _ = rawloop_platform::signal::block_all();
+                    work();
+                });
+                spawned.map(drop).or(Err(rawloop_platform::Errno::EAGAIN))
+            }
+        }
+    }
+}

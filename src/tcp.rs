@@ -1,0 +1,32 @@
+//! The options that all our TCP sockets have.
+//!
+//! Nagle's algorithm is off. We write whole replies, so there is nothing for it to gather, and
+//! against a peer that delays its ACKs it would hold a reply's tail back for 40 ms.
+
+use core::net::SocketAddr;
+
+use rawloop_platform::socket::TcpSocket;
+use rawloop_platform::{Mode, Result};
+
+/// The kernel trims this to its own limit. macOS ignores anything larger.
+pub const BACKLOG: u16 = i16::MAX as u16;
+
+/// A socket to connect to `address` with.
+pub fn socket(address: SocketAddr, mode: Mode) -> Result<TcpSocket> {
+    let socket = TcpSocket::for_address(address, mode)?;
+    socket.set_nodelay()?;
+    Ok(socket)
+}
+
+/// A socket to listen at `address` with. It is not bound yet.
+pub fn listening_socket(address: SocketAddr, mode: Mode) -> Result<TcpSocket> {
+    // Accepted sockets inherit TCP_NODELAY from here. Setting it on each would cost a call, and on
+    // macOS would fail for a client that has already reset.
+    let socket = socket(address, mode)?;
+    // Without this, connections of a previous run that are in TIME_WAIT hold the port.
+    socket.set_reuseaddr()?;
+    if address.is_ipv6() && !address.ip().is_loopback() {
+        socket.set_only_v6(false)?;
+    }
+    Ok(socket)
+}
