@@ -107,7 +107,7 @@ fn a_report_stands_alone_and_shows_the_command_as_text() {
     assert_eq!(page.matches("<svg").count(), 4);
     assert_eq!(page.matches("<rect").count(), 3 * 4);
     assert!(page.contains("rawloop bench --json --models poll,threads") && page.contains(" CPUs"));
-    assert!(page.contains("&#60;script&#62;&#38;.html"));
+    assert!(page.contains("&lt;script&gt;&amp;.html"));
     assert!(!["<script", "src=", "href=", "NaN"].iter().any(|text| page.contains(text)));
 }
 

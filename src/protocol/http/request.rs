@@ -159,8 +159,10 @@ impl<'a> Request<'a> {
         }
         let mut lengths = self.items("content-length").map(number);
         let first = lengths.next().flatten().ok_or(CONFLICT)?;
+        if lengths.any(|other| other != Some(first)) {
+            return Err(CONFLICT);
+        }
         match first {
-            _ if lengths.any(|other| other != Some(first)) => Err(CONFLICT),
             0 => Ok(Body::Absent),
             length if length <= MAX_BODY_BYTES as u64 => Ok(Body::Length(length as usize)),
             _ => Err(LARGE_BODY),
