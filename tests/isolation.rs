@@ -71,7 +71,7 @@ fn a_client_that_never_reads_holds_up_nobody(model: &str) {
         let sent = stuck.send_until_blocked();
         polite.echoes("still here\n");
         assert_settles(server.pid());
-        if is_native() {
+        if is_native() || skip("native") {
             assert!(memory() < before + (3 << 20), "from {before} to {} bytes", memory());
         }
         stuck.shutdown(Shutdown::Write).unwrap();

@@ -7,22 +7,36 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::mem::take;
+use core::time::Duration;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rawloop_platform::sync::{Mutex, MutexGuard};
 use rawloop_platform::{Fd, Mode, OwnedFd, Result, pipe};
 
-use super::park::TaskWake;
-use super::pool::Finished;
+use super::slab::Key;
 use super::{Origin, Outcome, Reactor, Refused};
 
 pub(super) enum Message {
     Post(Box<dyn FnOnce(&Reactor) + Send>),
-    Wake(Arc<TaskWake>),
+    Wake(Arc<dyn WakeOnLoop>),
     Finished(Finished),
     /// The last clone of a [`Remote`] has gone.
     RemoteDropped,
+}
+
+/// A wake-up that another thread began, and that the loop's own thread completes.
+pub(super) trait WakeOnLoop: Send + Sync {
+    fn wake_on(&self, reactor: &Reactor);
+}
+
+/// What a thread of the pool sends when a job is over.
+pub(super) struct Finished {
+    pub key: Key,
+    pub waited: Duration,
+    /// `None` if the job panicked, or no thread was left to run it.
+    pub output: Option<Box<dyn Any + Send>>,
 }
 
 pub(super) struct Inbox {
@@ -182,7 +196,7 @@ impl Reactor {
         for message in messages {
             match message {
                 Message::Post(callback) => callback(self),
-                Message::Wake(task_wake) => self.on_remote_wake(&task_wake),
+                Message::Wake(task_wake) => task_wake.wake_on(self),
                 Message::Finished(finished) => self.continue_job(finished),
                 Message::RemoteDropped => self.0.remotes.update(|count| count - 1),
             }

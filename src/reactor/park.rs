@@ -18,7 +18,7 @@ use core::task::{Context, Poll, Waker};
 use rawloop_platform::sync::Mutex;
 
 use super::Reactor;
-use super::inbox::{Inbox, Message};
+use super::inbox::{Inbox, Message, WakeOnLoop};
 use super::slab::Key;
 
 /// The calls that a task may make without waiting before the others have their turn.
@@ -36,6 +36,13 @@ pub(super) struct TaskWake {
     inbox: Arc<Inbox>,
     task: Mutex<Key>,
     is_in_inbox: Mutex<bool>,
+}
+
+impl WakeOnLoop for TaskWake {
+    fn wake_on(&self, reactor: &Reactor) {
+        *self.is_in_inbox.lock() = false;
+        reactor.queue_task(*self.task.lock());
+    }
 }
 
 impl Wake for TaskWake {
@@ -116,12 +123,6 @@ impl Reactor {
             Parked::Task(task) => self.poll_task(task, false),
             Parked::Waker(waker) => waker.wake(),
         }
-    }
-
-    /// Queues the task whose `Waker` has sent this through the inbox.
-    pub(super) fn on_remote_wake(&self, task_wake: &TaskWake) {
-        *task_wake.is_in_inbox.lock() = false;
-        self.queue_task(*task_wake.task.lock());
     }
 
     /// Calls `poll` with a fresh budget, and with the task's `own` waker or else the spare.

@@ -19,7 +19,7 @@ use rawloop_platform::time::Instant;
 use rawloop_platform::{Errno, Result};
 
 use super::handle::WorkKind;
-use super::inbox::{Inbox, Message};
+use super::inbox::{Finished, Inbox, Message};
 use super::slab::Key;
 use super::{Handle, Origin, Outcome, Reactor};
 
@@ -64,13 +64,6 @@ struct Queue {
 pub(super) struct Job {
     pool: Pool,
     then: Continuation,
-}
-
-/// What a thread sends to the loop when a job is over.
-pub(super) struct Finished {
-    key: Key,
-    waited: Duration,
-    output: Option<Output>,
 }
 
 impl Pool {

@@ -18,6 +18,7 @@ mod buffers;
 mod queues;
 mod requests;
 pub(crate) mod trace;
+mod user_data;
 
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -26,8 +27,9 @@ use linux_raw_sys::io_uring as abi;
 
 use self::buffers::Buffers;
 use self::queues::{Cqe, Queues};
-use self::requests::Operation;
-pub use self::requests::{Requests, Tag};
+pub use self::requests::Requests;
+use self::user_data::Operation;
+pub use self::user_data::Tag;
 use crate::socket::Stream;
 use crate::trace::line;
 use crate::{Errno, Fd, OwnedFd, Result};

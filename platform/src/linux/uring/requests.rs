@@ -8,6 +8,7 @@ use core::ops::Range;
 use linux_raw_sys::io_uring::io_uring_op as Opcode;
 
 use super::queues::Sqe;
+use super::user_data::{Operation, Tag};
 use super::{abi, buffers};
 use crate::kernel::Argument;
 use crate::os::abi::{MSG_DONTWAIT, MSG_NOSIGNAL, MSG_WAITALL};
@@ -16,40 +17,6 @@ use crate::poll::{Interest, PollFd};
 use crate::socket::{Listener, Stream};
 use crate::trace::line;
 use crate::{Errno, Fd, Mode, OwnedFd, Result, memory};
-
-/// Whose request it is. A completion can arrive after its descriptor has been closed and the number
-/// given to another; the generation tells the two apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tag {
-    /// The descriptor that the request works on.
-    pub fd: Fd,
-    /// How many sockets have had that number before, as far as 16 bits can count.
-    pub generation: u16,
-}
-
-/// Which kind of request a completion is for. It travels with the tag in `user_data`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Operation {
-    /// A cancel or a close, whose failure leaves nothing to do.
-    Ignored,
-    Accept,
-    Recv,
-    Poll,
-    /// Its tag's `fd` is an index into [`Requests::sends`].
-    Send,
-}
-
-impl Operation {
-    fn encode(self, tag: Tag) -> u64 {
-        (self as u64) << 48 | u64::from(tag.generation) << 32 | u64::from(tag.fd.raw() as u32)
-    }
-
-    pub(crate) fn decode(user_data: u64) -> (Self, Tag) {
-        let all = [Self::Ignored, Self::Accept, Self::Recv, Self::Poll, Self::Send];
-        let tag = Tag { fd: Fd::from_raw(user_data as i32), generation: (user_data >> 32) as u16 };
-        (all[(user_data >> 48) as usize], tag)
-    }
-}
 
 /// What to submit in the next [`Ring::turn`](super::Ring::turn).
 ///

@@ -6,7 +6,7 @@ use core::ptr::with_exposed_provenance;
 use linux_raw_sys::io_uring::{io_uring_op as Opcode, io_uring_register_op as Register};
 
 use super::queues::{Cqe, Sqe};
-use super::requests::Operation;
+use super::user_data::Operation;
 use super::{CompletionKind, abi};
 use crate::os::trace::SEND_FLAGS;
 use crate::poll::PollFlags;
