@@ -145,23 +145,24 @@ fn mark(pid: Pid, is_alive: bool) {
 }
 
 /// With `WNOHANG`, `None` means that the child, or every child, is still running.
-fn reap(which: Pid, flags: u32) -> Result<Option<WaitStatus>> {
+fn reap(which: Pid, flags: u32) -> Result<Option<(Pid, WaitStatus)>> {
     let mut status = 0u32;
     // SAFETY: the kernel writes one `int`.
     let pid = unsafe { syscall!(wait4, which.0, &mut status, flags) }?;
     if pid == 0 {
         return Ok(None);
     }
-    mark(Pid(pid as i32), false);
+    let pid = Pid(pid as i32);
+    mark(pid, false);
     REAPED.fetch_add(1, Relaxed);
-    Ok(Some(WaitStatus::from_status(status)))
+    Ok(Some((pid, WaitStatus::from_status(status))))
 }
 
 /// Reaps this child if it has ended.
 ///
 /// <https://man7.org/linux/man-pages/man2/wait4.2.html>
 pub fn try_wait(child: Pid) -> Result<Option<WaitStatus>> {
-    reap(child, abi::WNOHANG)
+    Ok(reap(child, abi::WNOHANG)?.map(|(_, status)| status))
 }
 
 /// Sleeps until this child has ended, and reaps it.
@@ -170,7 +171,7 @@ pub fn try_wait(child: Pid) -> Result<Option<WaitStatus>> {
 pub fn wait(child: Pid) -> Result<WaitStatus> {
     loop {
         match reap(child, 0) {
-            Ok(Some(ending)) => return Ok(ending),
+            Ok(Some((_, status))) => return Ok(status),
             Ok(None) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error),
         }
@@ -181,8 +182,8 @@ pub fn wait(child: Pid) -> Result<WaitStatus> {
 /// with `EINTR` if a signal comes first.
 ///
 /// <https://man7.org/linux/man-pages/man2/wait4.2.html>
-pub fn wait_any() -> Result<()> {
-    reap(ANY_CHILD, 0).map(drop)
+pub fn wait_any() -> Result<(Pid, WaitStatus)> {
+    reap(ANY_CHILD, 0)?.ok_or(Errno::ECHILD)
 }
 
 /// From now on a SIGCHLD handler reaps each child as it ends.

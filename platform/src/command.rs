@@ -44,13 +44,27 @@ impl Command<'_> {
 
     /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
     pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
+        self.start(limit, || Ok(()))
+    }
+
+    /// Like [`spawn_under`](Self::spawn_under). On Linux the program is also killed when the
+    /// calling thread ends, even by SIGKILL. macOS cannot do that.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/PR_SET_PDEATHSIG.2const.html>
+    pub fn spawn_dependent(&self, limit: DescriptorLimit) -> Result<Pid> {
+        self.start(limit, os::process::die_with_parent)
+    }
+
+    /// The child calls `prepare` first.
+    fn start(&self, limit: DescriptorLimit, prepare: fn() -> Result<()>) -> Result<Pid> {
         let arguments = pointers(self.arguments);
         let environment = pointers(self.environment);
         // A successful exec closes this pipe; a failed one sends its errno through.
         let (report, reporter) = crate::pipe(Mode::Blocking)?;
         // A raw fork is sound in any program here, since the child makes only raw syscalls.
         let ForkResult::Parent(child) = Forks::RAW.fork()? else {
-            let Err(error) = self.exec(&arguments, &environment, reporter.fd(), limit);
+            let Err(error) =
+                prepare().and_then(|()| self.exec(&arguments, &environment, reporter.fd(), limit));
             let _ = reporter.write(&error.0.to_ne_bytes());
             process::exit(ExitCode(127));
         };

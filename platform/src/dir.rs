@@ -30,6 +30,12 @@ pub fn open_nofollow(dir: Option<&File>, path: &CStr) -> Result<File> {
     File::open_at(dir, path, SAFE_OPEN_FLAGS | os::dir::O_NOFOLLOW)
 }
 
+/// Like [`open_nofollow`], for a folder that is only passed through. That takes permission to
+/// search it, and not to read it.
+pub fn open_to_search(dir: Option<&File>, path: &CStr) -> Result<File> {
+    os::dir::open_to_search(dir.map_or(AT_FDCWD, |dir| dir.fd()), path)
+}
+
 /// Like [`open_nofollow`], but no name in all of `path` may be a link. Linux has this from 5.6
 /// on, and a sandbox may refuse it.
 ///
@@ -38,7 +44,8 @@ pub fn open_no_symlinks(path: &CStr) -> Result<File> {
     os::dir::open_no_symlinks(path)
 }
 
-/// The absolute path, free of links and of `..`, of what `path` leads to.
+/// The absolute path, free of links and of `..`, of what `path` leads to. On macOS that is opened
+/// for a moment, which a FIFO's writer would notice.
 ///
 /// <https://man7.org/linux/man-pages/man3/realpath.3.html>
 pub fn realpath(path: &CStr) -> Result<Vec<u8>> {
@@ -59,30 +66,40 @@ fn path_from(call: impl FnOnce(&mut [u8; os::dir::PATH_MAX]) -> Result<()>) -> R
 }
 
 /// Everything in a folder that has just been opened, `.` and `..` included, in no order.
+pub fn list(dir: &File) -> Result<Vec<DirEntry>> {
+    let mut entries = Vec::new();
+    let mut add = |name: &CStr, kind| {
+        memory::try_reserve(&mut entries, 1)?;
+        entries.push(DirEntry { name: memory::try_copy(name.to_bytes())?, kind });
+        Ok(())
+    };
+    while getdents(dir, &mut add)? {}
+    Ok(entries)
+}
+
+/// Shows `visit` the folder's next few hundred names, each with its [kind](DirEntry::kind). False
+/// if there were no more.
 ///
 /// <https://man7.org/linux/man-pages/man2/getdents.2.html>
-pub fn list(dir: &File) -> Result<Vec<DirEntry>> {
+pub fn getdents(
+    dir: &File,
+    mut visit: impl FnMut(&CStr, Option<FileType>) -> Result<()>,
+) -> Result<bool> {
     use os::dir::{DT_DIR, DT_REG, LENGTH_AT, NAME_AT, TYPE_AT};
-    let mut entries = Vec::new();
     let mut buffer = [0; 32 * 1024];
-    loop {
-        let count = os::dir::getdents(dir.fd(), &mut buffer)?;
-        if count == 0 {
-            return Ok(entries);
-        }
-        // The kernel packs records of varying length, each of which states its own.
-        let mut records = &buffer[..count];
-        while !records.is_empty() {
-            let name = CStr::from_bytes_until_nul(&records[NAME_AT..]).or(Err(Errno::EIO))?;
-            let kind = match records[TYPE_AT].into() {
-                DT_REG => Some(FileType::Regular),
-                DT_DIR => Some(FileType::Directory),
-                _ => None,
-            };
-            memory::try_reserve(&mut entries, 1)?;
-            entries.push(DirEntry { name: memory::try_copy(name.to_bytes())?, kind });
-            let length = u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]);
-            records = &records[length.into()..];
-        }
+    let count = os::dir::getdents(dir.fd(), &mut buffer)?;
+    // The kernel packs records of varying length, each of which states its own.
+    let mut records = &buffer[..count];
+    while !records.is_empty() {
+        let name = CStr::from_bytes_until_nul(&records[NAME_AT..]).or(Err(Errno::EIO))?;
+        let kind = match records[TYPE_AT].into() {
+            DT_REG => Some(FileType::Regular),
+            DT_DIR => Some(FileType::Directory),
+            _ => None,
+        };
+        visit(name, kind)?;
+        let length = u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]);
+        records = &records[length.into()..];
     }
+    Ok(count > 0)
 }

@@ -1,12 +1,14 @@
 //! Files: opening, asking about and reading them.
 
+use alloc::ffi::CString;
+use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Deref;
 use core::time::Duration;
 
 use crate::os::{self, abi};
-use crate::{Fd, OwnedFd, Result};
+use crate::{Errno, Fd, OwnedFd, Result, random};
 
 /// An open file or directory.
 #[derive(Debug)]
@@ -21,12 +23,14 @@ pub enum FileType {
     Directory,
     /// A pipe, a FIFO or a socket.
     PipeOrSocket,
-    /// A device, a terminal among them, or a symbolic link.
+    /// A symbolic link, which only [`Metadata::of_link`] can meet.
+    Symlink,
+    /// A device, a terminal among them.
     Other,
 }
 
 /// The part of `struct stat` that is the same on both systems.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Metadata {
     pub(crate) mode: u32,
     /// The length in bytes.
@@ -63,11 +67,39 @@ impl File {
         Self::open_at(AT_FDCWD, path, flags)
     }
 
-    /// arm64 Linux has no plain `open`.
-    pub(crate) fn open_at(directory: Fd, path: &CStr, flags: u32) -> Result<Self> {
+    /// Makes a file in the folder `dir` that has no name, and so is gone once it is closed.
+    ///
+    /// <https://man7.org/linux/man-pages/man3/tmpfile.3.html>
+    pub fn temporary(dir: &[u8]) -> Result<Self> {
+        let name = format!("/.rawloop-{:x}", u128::from_ne_bytes(random::bytes()?));
+        let path = CString::new([dir, name.as_bytes()].concat()).or(Err(Errno::EINVAL))?;
+        let flags = abi::O_RDWR | abi::O_CREAT | abi::O_EXCL;
+        let file = Self::open_with_mode(AT_FDCWD, &path, flags, 0o600)?;
         // SAFETY: the kernel reads `path` up to its NUL.
-        unsafe { syscall!(openat, directory, path, flags | abi::O_CLOEXEC, 0o666) }
+        unsafe { syscall!(unlinkat, AT_FDCWD, path.as_c_str(), 0) }?;
+        Ok(file)
+    }
+
+    pub(crate) fn open_at(dir: Fd, path: &CStr, flags: u32) -> Result<Self> {
+        Self::open_with_mode(dir, path, flags, 0o666)
+    }
+
+    /// arm64 Linux has no plain `open`.
+    fn open_with_mode(dir: Fd, path: &CStr, flags: u32, mode: u32) -> Result<Self> {
+        // SAFETY: the kernel reads `path` up to its NUL.
+        unsafe { syscall!(openat, dir, path, flags | abi::O_CLOEXEC, mode) }
             .map(|fd| Self(OwnedFd::from_syscall(fd)))
+    }
+
+    /// Writes all of `bytes` at `offset` without moving the file's own position.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/pwrite.2.html>
+    pub fn pwrite_all(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        let mut written = 0;
+        while written < bytes.len() {
+            written += os::file::pwrite(self.fd(), &bytes[written..], offset + written as u64)?;
+        }
+        Ok(())
     }
 
     /// Reads from `offset` without moving the file's own position.
@@ -105,12 +137,19 @@ impl Metadata {
     ///
     /// <https://man7.org/linux/man-pages/man2/stat.2.html>
     pub fn of(path: &CStr) -> Result<Self> {
-        os::file::metadata_at(AT_FDCWD, path)
+        os::file::metadata_at(AT_FDCWD, path, 0)
+    }
+
+    /// As [`of`](Self::of), starting from `dir` or else the working directory. If the last name in
+    /// `path` is a symbolic link, this is about the link itself.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/lstat.2.html>
+    pub fn of_link(dir: Option<&File>, path: &CStr) -> Result<Self> {
+        let dir = dir.map_or(AT_FDCWD, |dir| dir.fd());
+        os::file::metadata_at(dir, path, abi::AT_SYMLINK_NOFOLLOW)
     }
 
     /// Whether anybody may execute it.
-    ///
-    /// <https://man7.org/linux/man-pages/man2/access.2.html>
     pub fn is_executable(&self) -> bool {
         self.mode & 0o111 != 0
     }
@@ -126,6 +165,7 @@ impl Metadata {
             abi::S_IFREG => FileType::Regular,
             abi::S_IFDIR => FileType::Directory,
             abi::S_IFIFO | abi::S_IFSOCK => FileType::PipeOrSocket,
+            abi::S_IFLNK => FileType::Symlink,
             _ => FileType::Other,
         }
     }

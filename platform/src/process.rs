@@ -71,6 +71,18 @@ pub fn getpid() -> Pid {
 }
 
 impl Pid {
+    /// Whether a process has this id, even as a zombie: `kill` with no signal.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/kill.2.html>
+    pub fn exists(self) -> bool {
+        self.kill(Signal(0)) != Err(crate::Errno::ESRCH)
+    }
+
+    /// The number, as `ps` shows it.
+    pub fn raw(self) -> u32 {
+        self.0 as u32
+    }
+
     /// Names a process started elsewhere, such as by `id()` of a `std` child. Zero and numbers that
     /// would be negative are refused, since `kill` takes those to mean whole groups.
     pub fn from_raw(number: u32) -> Option<Self> {

@@ -132,6 +132,23 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// A number of bytes: `4096`, `64k`, `1.5 MB`, `2GiB`. Every unit is a power of 1024.
+    pub fn size(&self) -> Result<u64> {
+        self.parse("a size, such as 4096, 64k, 100M or 2GiB", |text| {
+            let (number, unit) =
+                text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+            let number = number.trim().parse().ok().filter(|number: &f64| *number >= 0.0)?;
+            let shift = match &*unit.to_ascii_lowercase() {
+                "" | "b" => 0,
+                "k" | "kb" | "kib" => 10,
+                "m" | "mb" | "mib" => 20,
+                "g" | "gb" | "gib" => 30,
+                _ => return None,
+            };
+            Some((number * f64::from(1 << shift)) as u64)
+        })
+    }
+
     /// A [`duration`](Self::duration), where zero means that there is no limit.
     pub fn time_limit(&self) -> Result<Option<Duration>> {
         Ok(Some(self.duration()?).filter(|limit| !limit.is_zero()))

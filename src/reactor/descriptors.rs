@@ -80,7 +80,9 @@ impl Descriptors {
             FileType::PipeOrSocket => true,
             // `select` takes every device. Otherwise only the kernel knows: it takes a terminal or
             // an eventfd, but not `/dev/null`.
-            FileType::Other => self.mechanism == Mechanism::Select || can_be_watched(fd)?,
+            FileType::Other | FileType::Symlink => {
+                self.mechanism == Mechanism::Select || can_be_watched(fd)?
+            }
         };
         Ok(can_wait.then_some(wanted))
     }

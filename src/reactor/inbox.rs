@@ -9,8 +9,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::mem::take;
-use core::time::Duration;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::time::Duration;
 
 use rawloop_platform::sync::{Mutex, MutexGuard};
 use rawloop_platform::{Fd, Mode, OwnedFd, Result, pipe};

@@ -11,7 +11,8 @@ use rawloop_platform::socket::Stream;
 use super::connection::{Connection, Step};
 use super::counters::Counter;
 use super::idle::IdleDeadline;
-use super::protocol::{AfterJob, Job, Protocol};
+use super::job::{AfterJob, JobContext, JobPermit, Work};
+use super::protocol::Protocol;
 use super::thread_context::ThreadContext;
 use crate::stop;
 
@@ -50,7 +51,9 @@ fn drive<P: Protocol>(
         context.scratch.log.flush();
         match step {
             Step::Finished => return,
-            Step::HandOff(job, input) => return run_job(socket, job, &input, context),
+            Step::HandOff(job, input) => {
+                return run_job(socket, job.work, Some(job.permit), &input, context);
+            }
             Step::Again if !has_timeout => continue,
             Step::Again | Step::Blocked => {}
         }
@@ -65,17 +68,20 @@ fn drive<P: Protocol>(
     }
 }
 
-/// Runs `job` on this thread, and then ends the connection as it says.
+/// Does a job's `work` on this thread, releases `permit`, and ends the connection as the work says.
 #[cold]
 pub fn run_job<P: Protocol>(
     socket: &Stream,
-    job: Job,
+    work: Work,
+    permit: Option<JobPermit>,
     input: &[u8],
     context: &mut ThreadContext<P>,
 ) {
     // A job that starts a program waits for it by its pid, so no handler may reap it first.
     let _ = Signal::SIGCHLD.reset();
-    let after = job(socket, input, &mut context.scratch.log);
+    let counters = context.scratch.counters;
+    let after = work(JobContext { socket, input, log: &mut context.scratch.log, counters });
+    drop(permit);
     context.scratch.log.flush();
     let file = match after {
         AfterJob::CloseNow => return,

@@ -1,5 +1,7 @@
 //! Describing a server, and running it.
 
+use alloc::format;
+use core::fmt::Display;
 use core::net::IpAddr;
 use core::num::{NonZeroU64, NonZeroUsize};
 use core::time::Duration;
@@ -25,6 +27,19 @@ impl Server {
     /// What its first and last lines call it.
     pub fn name(&mut self, name: &'static str) -> &mut Self {
         self.0.name = name;
+        self
+    }
+
+    /// Has its first line say that it serves `what`, at a URL with this `scheme`.
+    pub fn serves(&mut self, what: impl Display, scheme: &'static str) -> &mut Self {
+        self.0.serves = Some((format!("{what}"), scheme));
+        self
+    }
+
+    /// Has its last line give the [requests](super::Session::count_request) and the bytes sent, in
+    /// place of the bytes received.
+    pub fn count_requests(&mut self) -> &mut Self {
+        self.0.counts_requests = true;
         self
     }
 

@@ -15,15 +15,16 @@ use rawloop_platform::socket::Stream;
 use rawloop_platform::splice::SplicePipe;
 use rawloop_platform::{Errno, Result, memory};
 
+use super::counters::{Counter, Counters};
 use super::idle::IdleDeadline;
-use super::protocol::{Job, Protocol};
+use super::job::Job;
+use super::pending::{Pending, send};
+use super::protocol::Protocol;
 use super::response::{AfterSend, MAX_UNCONSUMED_BYTES, Response};
 use super::session::{FilePart, Session};
 use super::thread_context::{BULK_BYTES, ThreadContext};
 use crate::selector::Interest;
 
-/// The most of a file to send in one step.
-const MAX_SENDFILE_BYTES: u64 = 2 * 1024 * 1024;
 /// How often a client that is past its idle deadline is tried, while it has input that completes
 /// nothing. It bounds the turn of one that never stops sending.
 const OVERDUE_ATTEMPTS: usize = 4;
@@ -52,32 +53,6 @@ pub struct Connection<P: Protocol> {
     /// [`AfterSend::Close`] is kept here, so that an ordinary end allocates nothing.
     is_closing: bool,
     may_splice: bool,
-}
-
-/// Unfinished work, in the order that it will be done.
-#[derive(Default)]
-struct Pending {
-    output: Vec<u8>,
-    /// How much of `output` has gone.
-    sent: usize,
-    file: Option<FilePart>,
-    after: AfterSend,
-    /// What the protocol has not consumed.
-    input: Vec<u8>,
-}
-
-impl Pending {
-    fn has_output(&self) -> bool {
-        !self.output.is_empty() || self.file.is_some()
-    }
-
-    fn needs_input(&self) -> bool {
-        !self.has_output() && matches!(self.after, AfterSend::Read | AfterSend::Discard)
-    }
-
-    fn is_empty(&self) -> bool {
-        !self.has_output() && matches!(self.after, AfterSend::Read) && self.input.is_empty()
-    }
 }
 
 impl<P: Protocol> Connection<P> {
@@ -156,7 +131,9 @@ impl<P: Protocol> Connection<P> {
     }
 
     fn try_step(&mut self, socket: &Stream, context: &mut ThreadContext<P>) -> Step {
-        let result = self.take_input(socket, context).and_then(|()| self.flush_and_advance(socket));
+        let counters = context.scratch.counters;
+        let result = self.take_input(socket, context);
+        let result = result.and_then(|()| self.flush_and_advance(socket, counters));
         self.pending.take_if(|pending| pending.is_empty());
         context.scratch.shrink();
         match result {
@@ -221,6 +198,7 @@ impl<P: Protocol> Connection<P> {
             Source::Held(input) => (input, false),
             Source::Buffer { length, has_ended } => (&context.buffer[..length], has_ended),
         };
+        let counters = context.scratch.counters;
         let mut session = Session::new(socket.fd(), &mut context.scratch, input);
         session.has_input_ended = has_ended;
 
@@ -231,6 +209,7 @@ impl<P: Protocol> Connection<P> {
                 Err(Errno::EAGAIN | Errno::EINTR) => 0,
                 sent => sent?,
             };
+            counters.add(Counter::BytesSent, sent as u64);
         }
         self.keep_unfinished(response, sent)
     }
@@ -294,8 +273,13 @@ impl<P: Protocol> Connection<P> {
     }
 
     /// The second half of a step: send what is queued and, if that was all, do what comes after.
-    fn flush_and_advance(&mut self, socket: &Stream) -> Result<Step> {
-        self.flush(socket)?;
+    fn flush_and_advance(&mut self, socket: &Stream, counters: Counters) -> Result<Step> {
+        if let Some(pending) = self.pending.as_deref_mut() {
+            pending.flush(socket, |count| {
+                counters.add(Counter::BytesSent, count as u64);
+                self.has_progressed = true;
+            })?;
+        }
         if self.pending.as_deref().is_some_and(Pending::has_output) {
             return Ok(Step::Again);
         }
@@ -304,7 +288,7 @@ impl<P: Protocol> Connection<P> {
         }
         let Some(pending) = self.pending.as_deref_mut() else { return Ok(Step::Again) };
         match take(&mut pending.after) {
-            AfterSend::HandOff(job) => return Ok(Step::HandOff(job, take(&mut pending.input))),
+            AfterSend::HandOff(job) => return Ok(Step::HandOff(*job, take(&mut pending.input))),
             AfterSend::ShutDown => {
                 // It fails if the client has gone, which the next read will tell.
                 let _ = socket.shutdown_write();
@@ -314,32 +298,6 @@ impl<P: Protocol> Connection<P> {
             later => pending.after = later,
         }
         Ok(Step::Again)
-    }
-
-    /// Makes one send of the queued bytes and then, if they have all gone, one of the file.
-    fn flush(&mut self, socket: &Stream) -> Result<()> {
-        let Some(pending) = self.pending.as_deref_mut() else { return Ok(()) };
-        if !pending.output.is_empty() {
-            pending.sent += send(socket, &pending.output[pending.sent..], pending.file.is_some())?;
-            self.has_progressed = true;
-            if pending.sent < pending.output.len() {
-                return Ok(());
-            }
-            pending.output = Vec::new();
-            pending.sent = 0;
-        }
-        if let Some(FilePart { file, range }) = &mut pending.file {
-            let count = range.end.saturating_sub(range.start).min(MAX_SENDFILE_BYTES) as usize;
-            let sent = socket.sendfile(file, range.start, count)?;
-            if sent == 0 && count > 0 {
-                // The file has shrunk below the length that was promised. Only closing can say so.
-                return Err(Errno::EIO);
-            }
-            range.start += sent as u64;
-            self.has_progressed = true;
-            pending.file.take_if(|part| part.range.is_empty());
-        }
-        Ok(())
     }
 }
 
@@ -402,8 +360,4 @@ enum Source<'a> {
     Held(&'a [u8]),
     /// At the start of the thread's buffer.
     Buffer { length: usize, has_ended: bool },
-}
-
-fn send(socket: &Stream, bytes: &[u8], file_follows: bool) -> Result<usize> {
-    if file_follows { socket.send_more(bytes) } else { socket.send(bytes) }
 }

@@ -17,6 +17,10 @@ pub enum Counter {
     Closed,
     /// Bytes of input that the protocol has consumed.
     Bytes,
+    /// Bytes that the kernel has taken for clients, other than by `splice`.
+    BytesSent,
+    /// What the protocol calls a request.
+    Requests,
     /// Calls of `accept` that a signal cut short.
     InterruptedAccepts,
 }
@@ -47,6 +51,12 @@ impl Counters {
     /// Adds to the first row, and gives that counter's earlier value.
     pub fn add(self, counter: Counter, amount: u64) -> u64 {
         self.0[counter as usize].fetch_add(amount, Relaxed)
+    }
+
+    /// Takes back part of an [`add`](Self::add).
+    #[cfg(target_os = "linux")]
+    pub fn subtract(self, counter: Counter, amount: u64) {
+        self.0[counter as usize].fetch_sub(amount, Relaxed);
     }
 
     /// The sum over the rows.

@@ -14,7 +14,8 @@ use super::acceptor::Acceptor;
 use super::blocking;
 use super::control::Control;
 use super::counters::{Counter, Counters};
-use super::protocol::{Job, Protocol};
+use super::job::Job;
+use super::protocol::Protocol;
 use super::settings::Settings;
 use super::thread_context::ThreadContext;
 use crate::selector::Spin;
@@ -105,16 +106,22 @@ impl<'a, P: Protocol> Instance<'a, P> {
     pub fn hand_off(&mut self, socket: Stream, job: Job, input: Vec<u8>) {
         // The lines so far must come before the job's, and must not be written by both processes.
         self.context.scratch.log.flush();
+        let Job { permit, keep, work } = job;
         let forked = self.prepare_to_fork().and_then(|forks| {
-            forks.spawn_child([socket.keep()], || {
-                blocking::run_job(&socket, job, &input, &mut self.context);
+            forks.spawn_child([socket.keep(), keep.unwrap_or(socket.keep())], || {
+                blocking::run_job(&socket, work, None, &input, &mut self.context);
+                // Only now, so that the limit on jobs is one on processes too.
+                permit.release();
                 ExitCode::SUCCESS
             })
         });
         let can_fork = self.settings.runtime.forks.is_some();
         let advice = if can_fork { "" } else { "a job takes Runtime::with_forks" };
         match forked {
-            Ok(_) => self.on_client_closed(),
+            Ok(child) => {
+                permit.pass_to(child);
+                self.on_client_closed();
+            }
             Err(error) => self.acceptor.reject(format_args!("cannot fork: {error}"), advice),
         }
     }

@@ -37,7 +37,9 @@ pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
     // Children count into memory that they share with us.
     let counters = match settings.workers {
         Some(workers) => Counters::shared(workers.get()).cannot("map memory")?,
-        None if model == Model::Procs => Counters::shared(1).cannot("map memory")?,
+        None if model == Model::Procs || settings.counts_requests => {
+            Counters::shared(1).cannot("map memory")?
+        }
         None => Counters::private(),
     };
     let console = settings.stdin.then(|| Console::new(counters, settings.runtime));
@@ -58,8 +60,13 @@ pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
     let details = result?;
     let name = settings.name;
     let clients = counters.get(Counter::Accepted);
-    let bytes = counters.get(Counter::Bytes);
-    let summary = format_args!("{name} ({model}): {clients} clients, {bytes} bytes{details}");
+    let traffic = if settings.counts_requests {
+        let requests = counters.get(Counter::Requests);
+        format!("{requests} requests, {} bytes sent", counters.get(Counter::BytesSent))
+    } else {
+        format!("{} bytes", counters.get(Counter::Bytes))
+    };
+    let summary = format_args!("{name} ({model}): {clients} clients, {traffic}{details}");
     (settings.reporter)(&Notice::new(NoticeKind::Stopped, summary));
     Ok(())
 }
@@ -70,6 +77,7 @@ fn banner(settings: &Settings, engine: &Engine<'_>, address: SocketAddr) -> Stri
     let port = address.port();
     let mut line =
         format!("{} ({model}): listening on port {port} ({})", settings.name, address.ip());
+
     if settings.model.is_none() {
         line += "; tuned";
     }
@@ -84,6 +92,12 @@ fn banner(settings: &Settings, engine: &Engine<'_>, address: SocketAddr) -> Stri
     }
     if let Some((workers, sharing)) = settings.workers.zip(settings.sharing()) {
         let _ = write!(line, "; {workers} workers, {sharing}");
+    }
+    if let Some((what, scheme)) = &settings.serves {
+        // A browser cannot go to the address that stands for all of them.
+        let is_any = address.ip().is_unspecified();
+        let host = if is_any { format!("localhost:{port}") } else { format!("{address}") };
+        let _ = write!(line, "; serves {what} at {scheme}://{host}/");
     }
     line
 }

@@ -1,12 +1,7 @@
 //! What a server says: bytes in, things to send out.
 
-use alloc::boxed::Box;
-use core::fmt;
-
-use rawloop_platform::socket::Stream;
-
-use super::session::{FilePart, Session};
-use crate::log::Log;
+use super::job::Job;
+use super::session::Session;
 
 /// What a server says to its clients, with no I/O of its own.
 ///
@@ -31,10 +26,14 @@ pub trait Protocol: Clone + Send + 'static {
 }
 
 /// What happens to a connection once what has been written to it is sent.
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum NextAction {
     /// Go on. If the client's input has ended and nothing more can be consumed, close.
     Continue,
+    /// Call [`on_input`](Protocol::on_input) again without waiting for input, after others have had
+    /// their turn. This is how a long reply is made in parts, at the pace that the client reads.
+    Resume,
     /// End the connection in good order: send a FIN, and discard input until the client closes.
     Close,
     /// Close without waiting. If input is unread or still on its way, the kernel answers it with a
@@ -45,35 +44,4 @@ pub enum NextAction {
     /// As `Continue`, for a protocol whose reply is its input. On Linux the next input may be sent
     /// back by `splice`, without being copied; [`Session::spliced_bytes`] then tells of it.
     Splice,
-}
-
-/// Work that may block, and so gets a client to itself: on the spot in a blocking model, and in a
-/// child process under an event loop.
-///
-/// It is passed the client's socket, which may be blocking or not, and the input that was not
-/// consumed. In a child process every other descriptor from before is closed.
-pub type Job = Box<dyn FnOnce(&Stream, &[u8], &mut Log) -> AfterJob + Send>;
-
-/// How the server ends a connection when its [`Job`] has returned.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum AfterJob {
-    /// As [`NextAction::Close`].
-    Close,
-    /// As [`NextAction::CloseNow`].
-    CloseNow,
-    /// Send this, and then as `Close`.
-    SendFile(FilePart),
-}
-
-impl fmt::Debug for NextAction {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Continue => "Continue",
-            Self::Close => "Close",
-            Self::CloseNow => "CloseNow",
-            Self::HandOff(_) => "HandOff(..)",
-            Self::Splice => "Splice",
-        })
-    }
 }

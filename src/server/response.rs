@@ -1,8 +1,11 @@
 //! Calling a protocol on one batch of input, and collecting what it wants done.
 
+use alloc::boxed::Box;
+
 use rawloop_platform::{Errno, Result};
 
-use super::protocol::{Job, NextAction, Protocol};
+use super::job::Job;
+use super::protocol::{NextAction, Protocol};
 use super::session::{FilePart, Session};
 
 /// The most input that a protocol may leave while it waits for more. A longer request has to be
@@ -37,7 +40,7 @@ pub enum AfterSend {
     /// Read and drop input until the client closes. This is the *lingering close*.
     Discard,
     Close,
-    HandOff(Job),
+    HandOff(Box<Job>),
 }
 
 impl<'a> Response<'a> {
@@ -79,7 +82,8 @@ impl<'a> Response<'a> {
         let is_progress = session.is_active;
         let may_splice = matches!(action, NextAction::Splice) && unconsumed.is_empty();
         let after = match action {
-            NextAction::HandOff(job) => AfterSend::HandOff(job),
+            NextAction::HandOff(job) => AfterSend::HandOff(Box::new(job)),
+            NextAction::Resume => AfterSend::Resume,
             NextAction::CloseNow => AfterSend::Close,
             NextAction::Close if session.has_input_ended => AfterSend::Close,
             NextAction::Close => AfterSend::ShutDown,

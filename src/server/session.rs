@@ -157,6 +157,12 @@ impl<'a> Session<'a> {
         self.is_active = true;
     }
 
+    /// Adds one to the requests in the [summary](super::Server::count_requests).
+    #[inline]
+    pub fn count_request(&mut self) {
+        self.scratch.counters.add(Counter::Requests, 1);
+    }
+
     /// The server's log.
     #[inline]
     pub fn log(&mut self) -> &mut Log {

@@ -59,6 +59,9 @@ impl fmt::Display for Accept {
 pub struct Settings {
     pub runtime: Runtime,
     pub name: &'static str,
+    /// What is served, and the scheme of its URL.
+    pub serves: Option<(String, &'static str)>,
+    pub counts_requests: bool,
     /// `None` is the tuned server.
     pub model: Option<Model>,
     /// The name that the model was asked for by, which may be that of the other system's mechanism.
@@ -81,6 +84,8 @@ impl Settings {
             name: "server",
             model: None,
             model_name: None,
+            serves: None,
+            counts_requests: false,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             pool_size: DEFAULT_POOL_SIZE,
             max_clients: None,

@@ -94,7 +94,7 @@ fn children_and_threads_are_counted_in_the_cost() {
     assert_eq!(counts("processes"), [41.0, 1.0, 1.0]);
     let (memory, cpu) = (counts("memory_bytes"), counts("cpu_us_per_line"));
     assert!(memory[0] > memory[2], "{memory:?}");
-    if is_native() || skip("native") {
+    if is_native() || crate::support::skip("native") {
         assert_eq!(counts("threads"), [41.0, 41.0, 1.0]);
         // The parent of procs only sleeps, and no kernel echoes a line in less than this.
         assert!(cpu.iter().all(|&microseconds| microseconds > 0.2), "{cpu:?}");

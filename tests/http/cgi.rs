@@ -4,7 +4,7 @@ use std::net::Shutdown;
 
 use super::*;
 
-for_models!(all: a_body_goes_through_a_script, a_script_starts_clean);
+for_models!(all: a_body_goes_through_a_script, a_script_starts_clean, every_method_reaches_a_script);
 
 pub const HEADER: &str = "printf 'Content-Type: text/plain\\n\\n'";
 
@@ -126,10 +126,15 @@ fn a_scripts_header_decides_the_response() {
     assert_eq!((moved.status, moved.field("Location")), (302, Some("http://localhost/")));
     assert_eq!(say("Location: /hello.txt\nSet-Cookie: a=1\n\n").status, 302);
     assert_eq!(say("Location: /large\n\n").text().len(), 100_000);
+    assert!(say("Location: /\n\n").text().contains("hello.txt"));
+    assert_eq!(say("Status:\nLocation:\nContent-Length: \nContent-Type: a/b\n\nab").text(), "ab");
     assert_eq!(say("Location: /cgi-bin/circle\n\n").status, 500);
     for broken in ["", "hello\n", "Content-Type: a/b\n", "Status: teapot\n\n"] {
         assert_eq!(say(broken).status, 502, "{broken:?}");
     }
+    site.server.wait_for(r#"/cgi-bin/say: it wrote "Status: teapot""#);
+    assert_eq!(say("Status: 200\nOops \x1b[2J\n\n").status, 502);
+    site.server.wait_for(r#"/cgi-bin/say: it wrote "Oops \x1b[2J""#);
 }
 
 #[test]
@@ -137,7 +142,8 @@ fn head_and_http_1_0_get_what_they_can_take() {
     let site = Site::with_scripts("poll", "--quiet", &[("hi", &format!("{HEADER}; echo hi"))]);
     let client = site.server.connect();
     client.send(request("HEAD", "/cgi-bin/hi", ""));
-    assert_eq!(Response::read(&client).text(), "");
+    assert_eq!(Response::read_head(&client).status, 200);
+    assert_eq!(client.read_rest(), b"");
     let old = site.server.connect().exchange(b"GET /cgi-bin/hi HTTP/1.0\r\n\r\n");
     assert!(old.ends_with(b"text/plain\r\n\r\nhi\n"), "HTTP/1.0 has no chunks");
 }
@@ -151,4 +157,48 @@ fn a_script_that_cannot_run_is_explained() {
         ["notes.txt", "nothing", "crlf"].map(|it| site.get(&format!("/cgi-bin/{it}")).status);
     assert_eq!(statuses, [403, 404, 500]);
     site.server.wait_for("/cgi-bin/crlf: cannot start it: ");
+}
+
+fn every_method_reaches_a_script(model: &str) {
+    let api = format!("{HEADER}; printf '%s ' $REQUEST_METHOD; cat");
+    let site = Site::with_scripts(model, "--quiet", &[("api", &api)]);
+    for method in ["PUT", "DELETE", "PATCH", "OPTIONS", "PROPFIND"] {
+        let sent = request(method, "/cgi-bin/api/7", "Content-Length: 2\r\n") + "{}";
+        assert_eq!(ask(&site.server, sent).text(), format!("{method} {{}}"));
+    }
+}
+
+#[test]
+fn what_follows_a_scripts_name_is_only_decoded() {
+    let show = format!("{HEADER}; printf '%s|%s' \"$PATH_INFO\" \"${{PATH_TRANSLATED:+file}}\"");
+    let site = Site::with_scripts("poll", "--quiet", &[("show", &show)]);
+    for (target, shown) in [
+        ("/cgi-bin/show", "|"),
+        ("/cgi-bin/show/http://a//b/./", "/http://a//b/./|file"),
+        ("//cgi-bin/./show/a%2Fb/%2541", "/a/b/%41|file"),
+        ("/cgi-bin/show/../../../etc", "/../../../etc|"),
+        ("/cgi-bin/show/..%2f..", "/../..|"),
+    ] {
+        assert_eq!(site.get(target).text(), shown, "{target}");
+    }
+    assert_eq!(site.get("/cgi-bin/show/%00").status, 400);
+}
+
+#[test]
+fn a_body_is_whole_however_it_is_chunked() {
+    let site = Site::with_scripts("poll", "--quiet", &[("copy", &format!("{HEADER}; exec cat"))]);
+    let mut random = fastrand::Rng::with_seed(13);
+    for size in [4095, 4096, 4097, 10_000, 300_000] {
+        let body = random_lines(size as u64, size);
+        let mut sent =
+            request("POST", "/cgi-bin/copy", "Transfer-Encoding: chunked\r\n").into_bytes();
+        let mut rest = &body[..];
+        while !rest.is_empty() {
+            let longest = 1 << random.usize(..14);
+            let chunk = rest.split_off(..rest.len().min(random.usize(1..=longest))).unwrap();
+            sent.extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+        }
+        sent.extend(b"0\r\n\r\n");
+        assert_same(&ask(&site.server, sent).body, &body);
+    }
 }

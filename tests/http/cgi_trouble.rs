@@ -5,9 +5,21 @@ use std::io::{ErrorKind, copy, sink};
 use super::cgi::HEADER;
 use super::*;
 
-for_models!(all: a_script_is_ended_at_its_time_limit, a_stop_ends_running_scripts);
-for_models!(concurrent: a_stuck_script_blocks_nobody_and_ends_with_its_client);
-for_models!(event: a_scripts_process_holds_no_socket_of_a_dead_server);
+for_models!(all:
+    a_script_is_ended_at_its_time_limit,
+    a_stop_ends_running_scripts,
+    a_script_ends_with_a_client_that_closes,
+    a_half_closed_client_gets_a_slow_response_whole,
+    process_1_reaps_orphans,
+);
+for_models!(concurrent:
+    a_stuck_script_blocks_nobody_and_ends_with_its_client,
+    an_unfinished_body_takes_no_permit_and_no_process,
+);
+for_models!(event:
+    a_killed_server_leaves_no_socket_and_no_script,
+    only_so_many_scripts_run_and_a_killed_job_frees_its_place,
+);
 
 /// Starts another process, says on standard error which, and never answers.
 const STUCK: &str = "sleep 600 & echo \"sleeper $!\" >&2; wait";
@@ -53,11 +65,11 @@ fn a_response_that_is_cut_off_does_not_look_whole() {
 }
 
 #[test]
-fn a_body_has_a_time_limit_too() {
-    let site = Site::with_scripts("poll", "--cgi-timeout 200ms", &[("any", "")]);
-    let response =
-        ask(&site.server, request("POST", "/cgi-bin/any", "Content-Length: 9\r\n") + "half");
-    assert_eq!(response.status, 408);
+fn a_body_that_stops_coming_meets_the_idle_timeout() {
+    let site = Site::with_scripts("poll", "--idle-timeout 200ms", &[("any", "")]);
+    let client = site.server.connect();
+    client.send(request("POST", "/cgi-bin/any", "Content-Length: 9\r\n") + "half");
+    client.expect_end();
 }
 
 #[test]
@@ -82,16 +94,14 @@ fn a_stuck_script_blocks_nobody_and_ends_with_its_client(model: &str) {
     assert_all_gone(&site, sleeper);
 }
 
-fn a_scripts_process_holds_no_socket_of_a_dead_server(model: &str) {
+fn a_killed_server_leaves_no_socket_and_no_script(model: &str) {
     let mut site = Site::with_scripts(model, "--cgi-timeout 0", &[("stuck", STUCK)]);
     let idle = site.server.connect();
-    let (client, sleeper) = start_stuck(&site);
+    let (_client, sleeper) = start_stuck(&site);
     site.server.signal(Signal::SIGKILL);
     site.server.process.wait().unwrap();
     idle.expect_end();
-    assert!(is_running(sleeper));
-    client.reset();
-    eventually("the script ends with its client", || !is_running(sleeper));
+    eventually("the script ends", || !is_running(sleeper));
 }
 
 #[test]
@@ -110,21 +120,85 @@ fn a_stop_ends_running_scripts(model: &str) {
     assert_all_gone(&site, sleeper);
 }
 
-#[test]
-fn only_so_many_scripts_run_at_once() {
-    let site = Site::with_scripts("poll", "--quiet", &[("hi", HEADER)]);
-    let hold_a_place = |_| {
+fn a_script_ends_with_a_client_that_closes(model: &str) {
+    let begun = format!("{HEADER}; {STUCK}");
+    for (commands, has_head) in [(STUCK, false), (&begun, true)] {
+        let site = Site::with_scripts(model, "--cgi-timeout 0", &[("stuck", commands)]);
+        let (client, sleeper) = start_stuck(&site);
+        // With nothing left unread, closing sends a FIN and not a reset.
+        if has_head {
+            Response::read_head(&client);
+        }
+        drop(client);
+        assert_all_gone(&site, sleeper);
+    }
+}
+
+/// Each pause is long enough for the server to send a byte early.
+fn a_half_closed_client_gets_a_slow_response_whole(model: &str) {
+    let slow = format!("sleep 0.3; {HEADER}; sleep 0.3; printf one; sleep 0.3");
+    let site = Site::with_scripts(model, "--quiet", &[("slow", &slow)]);
+    let client = site.server.connect();
+    client.send(request("GET", "/cgi-bin/slow", ""));
+    client.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(Response::read(&client).text(), "one");
+    assert_eq!(client.read_rest(), b"");
+}
+
+fn an_unfinished_body_takes_no_permit_and_no_process(model: &str) {
+    let site = Site::with_scripts(model, "--quiet --threads 80", &[("hi", HEADER)]);
+    let begin_upload = |_| {
         let client = site.server.connect();
-        client.send(request(
-            "POST",
-            "/cgi-bin/hi",
-            "Content-Length: 1\r\nExpect: 100-continue\r\n",
-        ));
+        client.reset_on_close();
+        let fields = "Content-Length: 30000000\r\nExpect: 100-continue\r\n";
+        client.send(request("POST", "/cgi-bin/hi", fields));
         assert_eq!(Response::read_head(&client).status, 100);
+        client.send([0; 5000]);
         client
     };
-    let mut holders: Vec<_> = (0..64).map(hold_a_place).collect();
-    assert_eq!([site.get("/cgi-bin/hi").status, site.get("/hello.txt").status], [503, 200]);
-    holders.pop();
-    eventually("a place comes free", || site.get("/cgi-bin/hi").status == 200);
+    let _uploads: Vec<_> = (0..70).map(begin_upload).collect();
+    let expected_children = if model == "procs" { 70 } else { 0 };
+    assert_eq!(children_of(site.server.pid()).len(), expected_children);
+    assert_eq!(site.get("/cgi-bin/hi").status, 200);
+}
+
+fn only_so_many_scripts_run_and_a_killed_job_frees_its_place(model: &str) {
+    let Some(_turn) = many_descriptors() else { return };
+    // It ends by itself once its job has gone, which only Linux would see to.
+    let waits = format!("{HEADER}; while sleep 2; do echo; done");
+    let site = Site::with_scripts(model, "--quiet", &[("waits", &waits), ("hi", HEADER)]);
+    let start = |_| {
+        let client = site.server.connect();
+        client.reset_on_close();
+        client.send(request("GET", "/cgi-bin/waits", ""));
+        (Response::read_head(&client).status, client)
+    };
+    let clients: Vec<_> = (0..70).map(start).collect();
+    let statuses: Vec<_> = clients.iter().map(|(status, _)| *status).collect();
+    assert_eq!(statuses, [[200; 64].as_slice(), &[503; 6]].concat());
+    assert_eq!(site.get("/hello.txt").status, 200);
+    let jobs = children_of(site.server.pid());
+    assert_eq!(jobs.len(), 64);
+
+    signal(jobs[0].pid, Signal::SIGKILL);
+    eventually("the job is reaped", || children_of(site.server.pid()).len() == 63);
+    assert_eq!(site.get("/cgi-bin/hi").status, 200);
+}
+
+fn process_1_reaps_orphans(model: &str) {
+    if !has_namespaces() {
+        return;
+    }
+    let root = Scratch::new();
+    script(&root, "cgi-bin/job", &format!("(sleep 0.1; echo over >&2) >/dev/null & {HEADER}"));
+    let mut command = std::process::Command::new("unshare");
+    command.args(["--map-root-user", "--pid", "--fork", "--kill-child"]).arg(binary());
+    command.args(["http", "0", "--model", model]).arg(&root.0);
+    let mut server = Server::start(command);
+    assert_eq!(get(&server, "/cgi-bin/job").status, 200);
+    server.wait_for("over");
+    let first = children_of(server.pid())[0].pid;
+    eventually("only the server is left", || children_of(first).len() == 1);
+    signal(first, Signal::SIGTERM);
+    assert!(server.finish().contains("1 requests"));
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::*;
 
-for_models!(all: a_rewritten_file_is_never_stale);
+for_models!(all: a_rewritten_file_is_never_stale, a_cached_file_is_never_stale);
 
 const DATE: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
 const EARLIER: &str = "Sun, 06 Nov 1994 08:49:36 GMT";
@@ -42,8 +42,14 @@ fn a_date_that_is_set_back_hides_no_change() {
     let site = Site::new("poll", "");
     write_dated(&site, "one", SECONDS);
     let tag = tag_of(&site, "/dated");
+    assert_eq!(site.get("/dated").field("Last-Modified"), Some(DATE));
     write_dated(&site, "two", SECONDS);
     assert_ne!(tag_of(&site, "/dated"), tag);
+    for fields in ["If-Modified-Since", "Range: bytes=1-\r\nIf-Range"] {
+        assert_eq!(site.get_with("/dated", &format!("{fields}: {DATE}\r\n")).text(), "two");
+    }
+    let resume = format!("Range: bytes=1-\r\nIf-Unmodified-Since: {DATE}\r\n");
+    assert_eq!(site.get_with("/dated", &resume).status, 412);
     write_dated(&site, "old", SECONDS - 60);
     assert_eq!(site.get_with("/dated", &format!("If-Modified-Since: {DATE}\r\n")).text(), "old");
 }
@@ -51,23 +57,24 @@ fn a_date_that_is_set_back_hides_no_change() {
 #[test]
 fn conditions_are_judged_in_the_order_of_the_rfc() {
     let site = Site::new("poll", "");
-    write_dated(&site, "0123456789", SECONDS);
+    site.root.file("dated", "0123456789");
+    eventually("the file has a date", || site.get("/dated").field("Last-Modified").is_some());
     let tag = tag_of(&site, "/dated");
-    assert_eq!(site.get("/dated").field("Last-Modified"), Some(DATE));
+    let date = site.get("/dated").field("Last-Modified").unwrap().to_owned();
     let cases = [
         (format!("If-None-Match: \"x\", W/{tag}"), 304),
         ("If-None-Match: *".into(), 304),
-        (format!("If-None-Match: \"x\"\r\nIf-Modified-Since: {DATE}"), 200),
-        (format!("if-modified-since: {DATE}\r\nRange: bytes=0-1"), 304),
-        ("If-Modified-Since: Fri, 01 Jan 2100 00:00:00 GMT".into(), 304),
+        (format!("If-None-Match: \"x\"\r\nIf-Modified-Since: {date}"), 200),
+        (format!("if-modified-since: {date}\r\nRange: bytes=0-1"), 304),
+        ("If-Modified-Since: Fri, 01 Jan 2100 00:00:00 GMT".into(), 200),
         (format!("If-Modified-Since: {EARLIER}"), 200),
         ("If-Modified-Since: never".into(), 200),
         (format!("If-Match: {tag}\r\nIf-Unmodified-Since: {EARLIER}"), 200),
         (format!("If-Match: W/{tag}\r\nIf-None-Match: {tag}"), 412),
         (format!("If-Unmodified-Since: {EARLIER}"), 412),
-        (format!("If-Unmodified-Since: {DATE}"), 200),
+        (format!("If-Unmodified-Since: {date}"), 200),
         (format!("Range: bytes=0-1\r\nIf-Range: {tag}"), 206),
-        (format!("Range: bytes=0-1\r\nIf-Range: {DATE}"), 206),
+        (format!("Range: bytes=0-1\r\nIf-Range: {date}"), 206),
         (format!("Range: bytes=0-1\r\nIf-Range: W/{tag}"), 200),
         (format!("Range: bytes=0-1\r\nIf-Range: {EARLIER}"), 200),
     ];
@@ -97,4 +104,41 @@ fn a_range_is_cut_from_a_small_file_or_a_large_one() {
         assert_eq!((beyond.status, beyond.field("Content-Range")), (416, Some(&*bounds)));
         assert_same(&ranged("0-1,5-6").body, &contents);
     }
+}
+
+/// Only a file that has both validators is cached, so each change waits for them.
+fn a_cached_file_is_never_stale(model: &str) {
+    let site = Site::new(model, "--quiet");
+    let path = |name: &str| site.root.0.join(name);
+    let write = |name: &str, contents: &str| {
+        let file = File::options().write(true).open(site.root.file(name, contents)).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(SECONDS)).unwrap();
+    };
+    write("one/b/page", "1");
+    write("two/b/page", "2");
+    site.link("a", "one");
+    let client = site.server.connect();
+    let fetch = || {
+        client.send(request("GET", "/a/b/page", ""));
+        Response::read(&client)
+    };
+    let expect = |text: &str| {
+        assert_eq!(fetch().text(), text);
+        eventually("the file has a tag", || fetch().field("ETag").is_some());
+        assert_eq!(fetch().text(), text);
+    };
+    expect("1");
+    fs::remove_file(path("a")).unwrap();
+    site.link("a", "two");
+    expect("2");
+    write("two/b/page", "3");
+    expect("3");
+    fs::hard_link(path("two/b/page"), path("alias")).unwrap();
+    expect("3");
+    write("alias", "4");
+    expect("4");
+    fs::rename(path("two/b"), path("gone")).unwrap();
+    assert_eq!(fetch().status, 404);
+    fs::rename(path("one/b"), path("two/b")).unwrap();
+    expect("1");
 }

@@ -11,10 +11,19 @@ const SECRET: &str = "echo 'Content-Type: text/plain'; echo; echo ran # SECRET";
 /// Serves `site`, beside which lies `site-2`.
 fn start() -> Site {
     let root = Scratch::new();
-    for name in ["outside", "site-2/file", "site/.env", "site/.git/config", "site/cgi-bin/run"] {
+    for name in [
+        "outside",
+        "site-2/file",
+        "site/.env",
+        "site/.store/.key",
+        "site/.git/config",
+        "site/cgi-bin/run",
+    ] {
         script(&root, name, SECRET);
     }
-    root.file("site/sub/open.txt", "open");
+    for name in ["sub", ".store", ".well-known", ".well-known/.more", "sub/.well-known"] {
+        root.file(&format!("site/{name}/open.txt"), "open");
+    }
     let site = Site { server: serve(&root.0.join("site"), "--model poll --quiet"), root };
     let links = [
         ("inside", "sub/open.txt"),
@@ -24,8 +33,8 @@ fn start() -> Site {
         ("up", ".."),
         ("out", "../outside"),
         ("twin", "../site-2"),
-        ("env", ".env"),
-        ("git", ".git"),
+        ("package", ".store"),
+        ("mounted", ".store/open.txt"),
         ("source", "cgi-bin/run"),
         ("bin", "cgi-bin"),
         ("loop", "loop"),
@@ -42,13 +51,17 @@ fn start() -> Site {
 #[test]
 fn a_link_works_if_it_stays_inside() {
     let site = start();
-    for target in ["/inside", "/absolute", "/round/open.txt", "/folder/top/folder/open.txt"] {
+    let plain = ["/inside", "/absolute", "/round/open.txt", "/folder/top/folder/open.txt"];
+    for target in
+        plain.into_iter().chain(["/mounted", "/package/open.txt", "/.well-known/open.txt"])
+    {
         assert_eq!(site.get(target).text(), "open", "{target}");
     }
     assert_eq!(site.get("/cgi-bin/alias").text(), "ran\n");
     let page = site.get("/").text();
-    let listed: Vec<_> = page.split('"').skip(5).step_by(2).collect();
-    assert_eq!(listed, ["absolute", "cgi-bin/", "folder/", "inside", "round/", "sub/"]);
+    let listed = ".well-known/ absolute cgi-bin/ folder/ inside mounted package/ round/ sub/";
+    assert_eq!(links_in(&page).join(" "), listed);
+    assert_eq!(links_in(&site.get("/package/").text()), ["../", "open.txt"]);
 }
 
 #[test]
@@ -59,7 +72,20 @@ fn no_link_or_spelling_reveals_a_secret() {
         (404, &["/..%2foutside", "/out", "/up/outside", "/twin/file", "/cgi-bin/out", "/zero"]),
         (
             404,
-            &["/.env", "/%2eenv", "/.git/", "/.git", "/env", "/git/config", "/loop", "/dangling"],
+            &[
+                "/.env",
+                "/%2eenv",
+                "/.git/",
+                "/.git",
+                "/.store/open.txt",
+                "/package/.key",
+                "/loop",
+                "/dangling",
+            ],
+        ),
+        (
+            404,
+            &["/.well-known/.more/open.txt", "/sub/.well-known/open.txt", "/.well-known/../.env"],
         ),
         (403, &["/source", "/bin/run", "/bin/", "/cgi-bin/", "/cgi-bin", "/sub/top/cgi-bin/run"]),
     ];
@@ -67,23 +93,28 @@ fn no_link_or_spelling_reveals_a_secret() {
         targets.iter().for_each(|target| assert_eq!(site.get(target).status, status, "{target}"));
     }
     let names = "cgi-bin CGI-BIN %63gi-bin run RUN bin source sub top up site outside twin file .. \
-                 %2e%2e . .env git config folder run%20 run. %5c %2f";
+                 %2e%2e . .env .git package .key config folder run%20 run. %5c %2f";
     let (names, mut random) =
         (Vec::from_iter(names.split(' ').chain([""])), fastrand::Rng::with_seed(5));
+    let mut client = site.server.connect();
     for _ in 0..1500 {
         let path = (0..random.usize(1..5)).map(|_| format!("/{}", random.choice(&names).unwrap()));
         let target: String = path.collect();
-        let response = site.get(&target);
+        // Each connection that ends takes one of a Mac's few ports for half a minute.
+        client.send(request("GET", &target, ""));
+        let response = Response::read(&client);
+        if response.field("Connection") == Some("close") {
+            client = site.server.connect();
+        }
         assert!(!String::from_utf8_lossy(&response.body).contains("SECRET"), "{target}");
     }
 }
 
-/// A site without scripts is searched in another way.
 #[test]
 fn secrets_stay_hidden_without_cgi_bin_too() {
     let site = start();
     fs::remove_dir_all(site.root.0.join("site/cgi-bin")).unwrap();
-    for target in ["/up/outside", "/twin/file", "/.git/config", "/git/config", "/sub/top/env"] {
+    for target in ["/up/outside", "/twin/file", "/.git/config", "/package/.key", "/sub/top/.env"] {
         assert_eq!(site.get(target).status, 404, "{target}");
     }
     assert_eq!(["/sub/open.txt", "/folder/open.txt"].map(|it| site.get(it).text()), ["open"; 2]);
@@ -115,5 +146,45 @@ fn special_files_are_refused_at_once_and_not_listed() {
     }
     let _socket = UnixListener::bind(site.root.0.join("socket")).unwrap();
     assert_eq!([site.get("/fifo").status, site.get("/socket").status], [403, 403]);
-    assert_eq!(site.get("/").text().matches("<li>").count(), 1);
+    assert_eq!(links_in(&site.get("/").text()), ["hello.txt"]);
+}
+
+#[test]
+fn a_fifo_is_never_opened() {
+    let site = Site::new("poll", "");
+    let fifo = site.root.0.join("index.html");
+    nix::unistd::mkfifo(&fifo, Mode::S_IRWXU).unwrap();
+    site.link("link", "index.html");
+    let writer = std::thread::spawn({
+        let fifo = fifo.clone();
+        move || fs::write(fifo, "precious")
+    });
+    std::thread::sleep(MOMENT);
+    let statuses = ["/", "/index.html", "/index.html/more", "/link"].map(|it| site.get(it).status);
+    assert_eq!(statuses, [200, 403, 404, 404]);
+    std::thread::sleep(MOMENT);
+    assert!(!writer.is_finished());
+    assert_eq!(fs::read(fifo).unwrap(), b"precious");
+}
+
+#[test]
+fn a_folder_that_can_only_be_searched_is_passed_through() {
+    let root = Scratch::new();
+    root.file("cgi-bin/notes", "");
+    root.file("closed/deep/open.txt", "open");
+    fs::set_permissions(root.0.join("closed"), PermissionsExt::from_mode(0o111)).unwrap();
+    let mut command = rawloop("http 0");
+    // In a user namespace of its own, root has no more rights than any owner.
+    if fs::read_dir(root.0.join("closed")).is_ok() {
+        if !has_namespaces() {
+            return;
+        }
+        command = std::process::Command::new("unshare");
+        command.arg("--user").arg(binary()).args(["http", "0"]);
+    }
+    command.arg(&root.0);
+    let server = Server::start(command);
+    assert_eq!(get(&server, "/closed/deep/open.txt").text(), "open");
+    assert_eq!(get(&server, "/closed/").status, 403);
+    fs::set_permissions(root.0.join("closed"), PermissionsExt::from_mode(0o755)).unwrap();
 }

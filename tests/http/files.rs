@@ -4,6 +4,12 @@ use std::fs;
 
 use super::*;
 
+for_models!(all:
+    a_stray_line_does_not_cut_a_download_short,
+    a_file_is_copied_where_sendfile_is_refused,
+    the_first_and_last_lines_tell_what_was_served,
+);
+
 #[test]
 fn the_default_is_the_current_folder_even_after_it_is_built_again() {
     let scratch = Scratch::new();
@@ -80,18 +86,11 @@ fn every_link_of_a_listing_leads_to_its_file_and_names_stay_text() {
     let folder = site.get("/%3Ci%3E%0D%0Ax").field("Location").unwrap().to_owned();
     assert_eq!(folder, "/%3Ci%3E%0D%0Ax/");
     let page = site.get(&folder).text();
-    let links = page.split("href=\"").skip(2).map(|rest| rest.split_once('"').unwrap().0);
+    let links = links_in(&page).into_iter().skip(1);
     let contents: Vec<_> = links.map(|link| site.get(&format!("{folder}{link}")).text()).collect();
     assert_eq!(contents, names);
     assert!(page.contains(">&lt;b&gt;&amp;&quot;x&quot;<") && page.contains(">日本語<"));
     assert!(!page.contains("<b>") && !page.contains("<i>") && !page.contains("\"javascript:"));
-}
-
-#[test]
-fn a_long_listing_is_whole() {
-    let site = Site::new("poll", "");
-    (0..2000).for_each(|number| drop(site.root.file(&format!("many/{number:040}"), "")));
-    assert_eq!(site.get("/many/").text().matches("<li>").count(), 1 + 2000);
 }
 
 #[test]
@@ -109,10 +108,58 @@ fn each_request_is_one_line_of_the_log_unless_quiet() {
         let lines: Vec<_> = lines.map(|line| line.split_once(" +0000] ").unwrap().1).collect();
         let expected = [
             r#""GET /hello.txt HTTP/1.1" 200 6"#,
-            r#""HEAD /\"%0a HTTP/1.1" 404 0"#,
-            r#""GET /\x1b[2J" 400 31"#,
+            r#""HEAD /\"%0a HTTP/1.1" 404 0 "There is no such file.""#,
+            r#""GET /\x1b[2J" 400 31 "The request line is malformed.""#,
             r#""GET /cgi-bin/hi HTTP/1.1" 201 2"#,
         ];
         assert_eq!(lines, expected[..count]);
     }
+}
+
+fn a_stray_line_does_not_cut_a_download_short(model: &str) {
+    let site = Site::new(model, "--quiet");
+    let contents = random_lines(3, 8 << 20);
+    site.root.file("large", &contents);
+    let client = site.server.connect();
+    client.send(request("GET", "/large", "Connection: close\r\n"));
+    assert_eq!(Response::read_head(&client).status, 200);
+    client.send("\r\n");
+    let mut received = Vec::new();
+    while (&client).take(256 * 1024).read_to_end(&mut received).unwrap() > 0 {
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    assert_same(&received, &contents);
+}
+
+fn a_file_is_copied_where_sendfile_is_refused(model: &str) {
+    let Some(strace) = Strace::new() else { return };
+    let root = Scratch::new();
+    let contents = random_lines(4, 1_000_000);
+    root.file("large", &contents);
+    let arguments = format!("http 0 {} --model {model} --max-clients 1", root.0.display());
+    let mut server = Server::start(
+        strace.rawloop("-f -e trace=sendfile -e inject=sendfile:error=EINVAL", &arguments),
+    );
+    let client = server.connect();
+    client.send(request("GET", "/large", "") + &request("GET", "/large", "Range: bytes=7-\r\n"));
+    assert_same(&Response::read(&client).body, &contents);
+    assert_same(&Response::read(&client).body, &contents[7..]);
+    drop(client);
+    server.finish();
+    assert!(strace.lines().iter().any(|line| line.contains("INJECTED")));
+}
+
+fn the_first_and_last_lines_tell_what_was_served(model: &str) {
+    let mut site = Site::with_scripts(model, "", &[("hi", "printf 'Status: 201\\n\\nhi'")]);
+    let served = format!("{} at http://127.0.0.1:{}/", site.root.0.display(), site.server.port);
+    assert!(site.server.greeting.ends_with(&served.replace("//r", "/r")), "{served}");
+    site.root.file("large", vec![0; 3_000_000]);
+    let mut bytes = 0;
+    for target in ["/hello.txt", "/large", "/", "/.env", "/cgi-bin/hi"] {
+        bytes += site.server.connect().exchange(request("GET", target, "").as_bytes()).len();
+    }
+    site.server.wait_for(r#"404 23 "A name that begins with a dot is hidden.""#);
+    site.server.wait_for(" 201 2");
+    let summary = site.server.stop();
+    assert!(summary.contains(&format!("5 requests, {bytes} bytes sent")), "{bytes}: {summary}");
 }

@@ -6,10 +6,13 @@ mod conditions;
 mod confinement;
 mod connections;
 mod files;
+mod listings;
+mod options;
+mod real_programs;
 mod requests;
 
 use std::fs;
-use std::io::{BufRead, Read};
+use std::io::Read;
 use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
@@ -95,14 +98,8 @@ struct Response {
 
 impl Response {
     /// Takes no byte more than the head.
-    fn read_head(mut client: &TcpStream) -> Self {
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            let mut byte = [0];
-            client.read_exact(&mut byte).unwrap();
-            head.extend(byte);
-        }
-        let head = String::from_utf8(head).unwrap();
+    fn read_head(client: &TcpStream) -> Self {
+        let head = read_through(client, "\r\n\r\n");
         assert!(head.starts_with("HTTP/1.1 "), "{head:?}");
         Self { status: number_after("HTTP/1.1 ", &head) as u16, head, body: Vec::new() }
     }
@@ -115,12 +112,12 @@ impl Response {
                 client.read_exact(&mut response.body).unwrap();
             }
             None if response.field("Transfer-Encoding") == Some("chunked") => {
-                response.body = join_chunks(&client.read_rest())
+                response.body = read_chunks(client)
             }
             None if response.field("Connection") == Some("close") => {
                 response.body = client.read_rest()
             }
-            None => assert_eq!(response.status, 304),
+            None => assert!([204, 304].contains(&response.status)),
         }
         response
     }
@@ -138,16 +135,32 @@ impl Response {
     }
 }
 
-/// The chunks must be all of `rest`, the empty last one included.
-fn join_chunks(mut rest: &[u8]) -> Vec<u8> {
-    let mut body = Vec::new();
-    while rest != b"0\r\n\r\n" {
-        let mut line = String::new();
-        rest.read_line(&mut line).unwrap();
-        let size = usize::from_str_radix(line.strip_suffix("\r\n").unwrap(), 16).unwrap();
-        assert_ne!(size, 0);
-        body.extend(&rest[..size]);
-        rest = rest[size..].strip_prefix(b"\r\n").unwrap();
+fn read_through(mut client: &TcpStream, end: &str) -> String {
+    let mut text = Vec::new();
+    while !text.ends_with(end.as_bytes()) {
+        let mut byte = [0];
+        client.read_exact(&mut byte).unwrap();
+        text.extend(byte);
     }
-    body
+    String::from_utf8(text).unwrap()
+}
+
+/// Takes no byte more than the last chunk.
+fn read_chunks(mut client: &TcpStream) -> Vec<u8> {
+    let mut body = Vec::new();
+    loop {
+        let size = usize::from_str_radix(read_through(client, "\r\n").trim_end(), 16).unwrap();
+        let start = body.len();
+        body.resize(start + size, 0);
+        client.read_exact(&mut body[start..]).unwrap();
+        assert_eq!(read_through(client, "\r\n"), "\r\n");
+        if size == 0 {
+            return body;
+        }
+    }
+}
+
+/// The targets of a listing's links.
+fn links_in(page: &str) -> Vec<&str> {
+    page.split("href=\"").skip(1).map(|rest| rest.split_once('"').unwrap().0).collect()
 }

@@ -14,7 +14,13 @@ fn bad_requests_get_their_status_and_end_the_connection() {
         ("GET / HTTP/1.1\r\nHost: a/b\r\n\r\n".into(), 400),
         ("GET / HTTP/2.0\r\n\r\n".into(), 505),
         ("POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n".into(), 400),
-        (request("DELETE", "/", ""), 501),
+        ("GET / HTTP/1.1\r\nHost: a:b:c\r\n\r\n".into(), 400),
+        ("GET / HTTP/1.1\r\nHost: [a]\r\n\r\n".into(), 400),
+        ("GET / HTTP/1.1\r\nHost: a:8o\r\n\r\n".into(), 400),
+        ("GET / HTTP/1.2\r\n\r\n".into(), 400),
+        (post("Transfer-Encoding: chunked, gzip\r\n"), 400),
+        (post("Transfer-Encoding: gzip\r\n"), 400),
+        (request("BREW", "/", ""), 501),
         (request("get", "/", ""), 501),
         (request("GET", &"/".repeat(16 * 1024), ""), 414),
         (format!("GET {}", "/".repeat(17 * 1024)), 414),
@@ -51,6 +57,7 @@ fn unusual_requests_are_taken() {
         request("GET", &format!("/hello.txt?{}", "q".repeat(16_000)), ""),
         request("GET", "/hello.txt", &format!("Cookie: {}\r\n", "c".repeat(500)).repeat(127)),
         request("GET", "/hello.txt", "Content-Length: 0, 0\r\n"),
+        "\r\nGET /hello.txt HTTP/1.2\r\nHost: a:\r\n\r\n".into(),
     ];
     let site = Site::new("poll", "--quiet");
     for request in cases {
@@ -81,7 +88,7 @@ fn a_refusal_can_be_read_although_input_is_unread(model: &str) {
         client.send(request("POST", target, fields) + &"x".repeat(4_000_000));
         let response = Response::read(&client);
         assert_eq!(response.status, status);
-        assert_eq!(response.field("Allow"), (status == 405).then_some("GET, HEAD"));
+        assert_eq!(response.field("Allow"), (status == 405).then_some("GET, HEAD, OPTIONS"));
         assert_eq!(client.read_rest(), b"");
     }
 }

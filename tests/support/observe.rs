@@ -14,7 +14,7 @@ pub struct Process {
     parent: u32,
     /// As `ps` shows it: `Z` is a zombie, and `T` is suspended.
     pub state: char,
-    cpu: Duration,
+    pub cpu: Duration,
     pub resident_bytes: u64,
 }
 

@@ -25,6 +25,10 @@ pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
         .map(|fd| File(OwnedFd::from_syscall(fd)))
 }
 
+pub(crate) fn open_to_search(dir: Fd, path: &CStr) -> Result<File> {
+    File::open_at(dir, path, abi::O_PATH | abi::O_DIRECTORY | O_NOFOLLOW)
+}
+
 pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {
     let length = buffer.len();
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.

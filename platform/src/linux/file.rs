@@ -11,13 +11,13 @@ pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
     stat(|raw| unsafe { syscall!(fstat, fd, raw) })
 }
 
-pub(crate) fn metadata_at(dir: Fd, path: &CStr) -> Result<Metadata> {
+pub(crate) fn metadata_at(dir: Fd, path: &CStr, flags: u32) -> Result<Metadata> {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the kernel reads `path` up to its NUL, and writes one `struct stat`.
-    let call = |raw: &mut _| unsafe { syscall!(newfstatat, dir, path, raw) };
+    let call = |raw: &mut _| unsafe { syscall!(newfstatat, dir, path, raw, flags) };
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the same call, under this CPU's name for it.
-    let call = |raw: &mut _| unsafe { syscall!(fstatat, dir, path, raw) };
+    let call = |raw: &mut _| unsafe { syscall!(fstatat, dir, path, raw, flags) };
     stat(call)
 }
 
@@ -38,4 +38,9 @@ pub(crate) fn pread(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
     let length = buffer.len();
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.
     unsafe { syscall!(pread64, fd, buffer, length, offset) }
+}
+
+pub(crate) fn pwrite(fd: Fd, bytes: &[u8], offset: u64) -> Result<usize> {
+    // SAFETY: the kernel reads at most that many bytes of `bytes`.
+    unsafe { syscall!(pwrite64, fd, bytes, bytes.len(), offset) }
 }

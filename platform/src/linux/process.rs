@@ -30,3 +30,9 @@ pub(crate) fn sched_yield() {
 pub(crate) fn sleeps(voluntary_switches: u64, _involuntary_switches: u64) -> u64 {
     voluntary_switches
 }
+
+pub(crate) fn die_with_parent() -> Result<()> {
+    const PR_SET_PDEATHSIG: u32 = 1;
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(prctl, PR_SET_PDEATHSIG, super::abi::SIGKILL) }.map(drop)
+}

@@ -4,11 +4,11 @@ use core::ffi::CStr;
 
 use crate::dir::SAFE_OPEN_FLAGS;
 use crate::file::{AT_FDCWD, File};
-use crate::{Fd, Result};
+use crate::{Errno, Fd, Result};
 
 constants! { u32:
     O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
-    F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
+    O_DIRECTORY = 0x10_0000, O_SEARCH = 0x4010_0000, F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
 }
 constants! { usize: PATH_MAX = 1024 }
 
@@ -28,6 +28,18 @@ pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
     File::open_at(AT_FDCWD, path, SAFE_OPEN_FLAGS | O_NOFOLLOW_ANY)
 }
 
+pub(crate) fn open_to_search(dir: Fd, path: &CStr) -> Result<File> {
+    open_to_read_or_search(dir, path, O_DIRECTORY | O_NOFOLLOW)
+}
+
+/// There is no `O_PATH`, and `O_SEARCH` came only with macOS 13.
+fn open_to_read_or_search(dir: Fd, path: &CStr, flags: u32) -> Result<File> {
+    match File::open_at(dir, path, SAFE_OPEN_FLAGS | flags) {
+        Err(Errno::EACCES) => File::open_at(dir, path, O_SEARCH | flags).or(Err(Errno::EACCES)),
+        opened => opened,
+    }
+}
+
 pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {
     let length = buffer.len();
     let mut position = 0u64;
@@ -37,7 +49,7 @@ pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {
 
 /// The kernel knows the path of each descriptor, in the letter case that is on the disk.
 pub(crate) fn realpath(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
-    let file = File::open_at(AT_FDCWD, path, SAFE_OPEN_FLAGS)?;
+    let file = open_to_read_or_search(AT_FDCWD, path, 0)?;
     // SAFETY: the kernel writes at most `PATH_MAX` bytes of `real`.
     unsafe { syscall!(fcntl, file.fd(), F_GETPATH, real) }.map(drop)
 }

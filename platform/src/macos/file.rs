@@ -45,9 +45,9 @@ pub(crate) fn metadata(fd: Fd) -> Result<Metadata> {
     stat(|raw| unsafe { syscall!(fstat64, fd, raw) })
 }
 
-pub(crate) fn metadata_at(dir: Fd, path: &CStr) -> Result<Metadata> {
+pub(crate) fn metadata_at(dir: Fd, path: &CStr, flags: u32) -> Result<Metadata> {
     // SAFETY: the kernel reads `path` up to its NUL, and writes one `struct stat64`.
-    stat(|raw| unsafe { syscall!(fstatat64, dir, path, raw) })
+    stat(|raw| unsafe { syscall!(fstatat64, dir, path, raw, flags) })
 }
 
 fn stat(call: impl FnOnce(&mut Stat) -> Result<usize>) -> Result<Metadata> {
@@ -66,4 +66,10 @@ pub(crate) fn pread(fd: Fd, buffer: &mut [u8], offset: u64) -> Result<usize> {
     let length = buffer.len().min(MAX_TRANSFER_BYTES);
     // SAFETY: the kernel writes at most `length` bytes of `buffer`.
     unsafe { syscall!(pread, fd, buffer, length, offset) }
+}
+
+pub(crate) fn pwrite(fd: Fd, bytes: &[u8], offset: u64) -> Result<usize> {
+    let length = bytes.len().min(MAX_TRANSFER_BYTES);
+    // SAFETY: the kernel reads at most `length` bytes of `bytes`.
+    unsafe { syscall!(pwrite, fd, bytes, length, offset) }
 }

@@ -36,3 +36,8 @@ pub(crate) fn sched_yield() {
 pub(crate) fn sleeps(voluntary_switches: u64, involuntary_switches: u64) -> u64 {
     voluntary_switches + involuntary_switches
 }
+
+/// There is no such request.
+pub(crate) fn die_with_parent() -> Result<()> {
+    Ok(())
+}

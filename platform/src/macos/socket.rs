@@ -44,6 +44,8 @@ pub(crate) fn sendfile(socket: Fd, file: Fd, offset: u64, count: usize) -> Resul
     // SAFETY: the kernel reads and updates `sent`, and there are no headers.
     match unsafe { syscall!(sendfile, file, socket, offset, &mut sent) } {
         Err(Errno::EAGAIN | Errno::EINTR) if sent > 0 => Ok(sent),
+        // Here these are two numbers, where Linux has one.
+        Err(Errno(super::abi::ENOTSUP)) => Err(Errno::EOPNOTSUPP),
         result => result.map(|_| sent),
     }
 }

@@ -45,7 +45,9 @@ pub(super) fn arguments(call: &Call) -> impl Display {
             "close" | "accept" | "getsockname" | "getpeername" | "fstat" | "fstat64"
             | "getdents64" | "getdirentries64" | "exit" | "exit_group" => write!(out, "{fd}"),
             "listen" | "dup2" | "dup3" | "setpgid" | "munmap" => call.numbers(2).fmt(out),
-            "openat" | "openat2" | "readlinkat" | "newfstatat" | "fstatat" | "fstatat64" => write!(
+            "pwrite" | "pwrite64" => write!(out, "{fd}, {} bytes", call.bits(2)),
+            "openat" | "openat2" | "unlinkat" | "readlinkat" | "newfstatat" | "fstatat"
+            | "fstatat64" => write!(
                 out,
                 "{}, {}",
                 named(call.bits(0), &[(abi::AT_FDCWD as u32, "AT_FDCWD")]),

@@ -1,4 +1,5 @@
-//! A line for each request, in the Common Log Format.
+//! A line for each request, in the Common Log Format. A refusal has its reason behind that, in
+//! quotes.
 
 use core::fmt::Write;
 use core::net::SocketAddr;
@@ -16,5 +17,13 @@ pub fn write(log: &mut Log, clock: &Clock, peer: Option<SocketAddr>, head: &[u8]
     };
     let request_line = request::first_line(head).escape_ascii();
     let _ = write!(log, " - - [{}] \"{request_line}\" ", clock.for_log());
-    log.number(sent.code.into()).push(" ").number(sent.body_bytes).end_line();
+    log.number(sent.code.into()).push(" ");
+    match sent.body_bytes {
+        Some(count) => log.number(count),
+        None => log.push("-"),
+    };
+    if let Some(cause) = sent.cause {
+        log.push(" \"").push(cause).push("\"");
+    }
+    log.end_line();
 }

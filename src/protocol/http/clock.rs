@@ -48,6 +48,11 @@ pub fn format(time: Duration) -> String {
     text
 }
 
+/// `1994-11-06 08:49`.
+pub fn to_the_minute(time: Duration) -> impl core::fmt::Display {
+    timestamp(time).strftime("%F %R")
+}
+
 /// Takes the two obsolete forms too, as RFC 9110 requires.
 pub fn parse(text: &[u8]) -> Option<Duration> {
     let forms = ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"];

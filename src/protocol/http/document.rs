@@ -1,7 +1,8 @@
 //! Answering with a file: validators, conditional requests and ranges (RFC 9110, 8.8, 13 and 14).
 //!
 //! A validator promises to differ once the file does. But a file's times move in steps, and two
-//! versions can fall within one. So a validator is given out only when its step is over.
+//! versions can fall within one. So a validator is given out only when its step is over. And any
+//! program can set a file's date, so that validates only while the time of change agrees with it.
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -31,6 +32,7 @@ pub struct Document {
     tag: Option<String>,
     last_modified: Option<String>,
     contents: Contents,
+    can_be_kept: bool,
 }
 
 enum Contents {
@@ -47,6 +49,7 @@ impl Document {
         media_type: &'static str,
         now: Duration,
     ) -> Result<Self> {
+        let stated_size = metadata.size;
         let contents = if metadata.size <= SMALL_BYTES {
             let mut bytes = vec![0; metadata.size as usize];
             let count = file.pread(&mut bytes, 0)?;
@@ -61,12 +64,19 @@ impl Document {
         let tag = (changed <= settled).then(|| tag(&metadata));
         let last_modified =
             (modified.as_secs() < settled.as_secs()).then(|| clock::format(modified));
-        Ok(Self { metadata, media_type, tag, last_modified, contents })
+        // Files under /proc and /sys change without a trace, and state a size that is not theirs.
+        let is_ordinary = (1..=SMALL_BYTES).contains(&stated_size) && metadata.size == stated_size;
+        let can_be_kept = is_ordinary && tag.is_some() && last_modified.is_some();
+        Ok(Self { metadata, media_type, tag, last_modified, contents, can_be_kept })
     }
 
-    /// Whether it can answer again.
-    pub fn is_in_memory(&self) -> bool {
-        matches!(self.contents, Contents::InMemory(_))
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// Whether it is in memory, and stays true for as long as its [`metadata`](Self::metadata) do.
+    pub fn can_be_kept(&self) -> bool {
+        self.can_be_kept
     }
 
     pub fn respond(&mut self, request: &Request<'_>, reply: &mut Reply<'_>) {
@@ -85,7 +95,8 @@ impl Document {
             Some(range) if range.is_empty() => {
                 reply.status(Status::RANGE_NOT_SATISFIABLE);
                 reply.field("Content-Range", format!("bytes */{size}"));
-                return reply.text_body("The file has no such bytes.");
+                let error = Status::RANGE_NOT_SATISFIABLE.because("The file has no such bytes.");
+                return reply.explain(error);
             }
             Some(range) => {
                 let bounds = format!("bytes {}-{}/{size}", range.start, range.end - 1);
@@ -120,8 +131,13 @@ impl Document {
         self.tag.as_ref().is_some_and(|ours| ours.as_bytes() == tag)
     }
 
+    /// Another date proves nothing, even a later one: an older file may have been moved into place.
     fn has_date(&self, date: Duration) -> bool {
-        self.last_modified.is_some() && date.as_secs() == self.metadata.modified.as_secs()
+        let Metadata { modified, changed, .. } = self.metadata;
+        let seconds = date.as_secs();
+        self.last_modified.is_some()
+            && modified.as_secs() == seconds
+            && changed.as_secs() <= seconds
     }
 
     fn preconditions_hold(&self, request: &Request<'_>) -> bool {
@@ -129,6 +145,10 @@ impl Document {
             return request.items("if-match").any(|tag| tag == b"*" || self.has_tag(tag));
         }
         let date = request.value("if-unmodified-since").and_then(clock::parse);
+        // With a range, a wrong yes would have the client join two versions.
+        if request.has("range") {
+            return date.is_none_or(|date| self.has_date(date));
+        }
         date.is_none_or(|date| self.metadata.modified.as_secs() <= date.as_secs())
     }
 
@@ -139,10 +159,8 @@ impl Document {
             return tags
                 .any(|tag| tag == b"*" || self.has_tag(tag.strip_prefix(b"W/").unwrap_or(tag)));
         }
-        // A later date than ours is not enough: an older file may have been moved into place since.
         let date = request.value("if-modified-since").and_then(clock::parse);
-        let Metadata { modified, changed, .. } = self.metadata;
-        date.is_some_and(|date| self.has_date(date) || modified.max(changed) < date)
+        date.is_some_and(|date| self.has_date(date))
     }
 
     fn range(&self, request: &Request<'_>) -> Option<Range<u64>> {

@@ -1,51 +1,158 @@
 //! The page for a folder that has no index.html. It names only files and folders that are served.
+//!
+//! A folder may be huge, so the page is made a part at a time: some names are read, or some rows
+//! are written. Only a batch of names is held, and so only a batch can be sorted.
 
 use alloc::format;
-
+use alloc::string::String;
 use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::fmt::Write;
 
-use rawloop_platform::dir::{self, DirEntry};
-use rawloop_platform::file::{File, FileType};
-use rawloop_platform::memory;
+use rawloop_platform::file::{File, FileType, Metadata};
+use rawloop_platform::{dir, memory};
 
+use super::clock;
+use super::reply::append_chunk;
 use super::status::Result;
 use super::target::encode;
 use super::tree::{Tree, is_hidden};
 use crate::html::HtmlEscaped;
 
-/// `folder` is what `names` lead to in `tree`.
-pub fn page(tree: &Tree, names: &[u8], folder: &File) -> Result<Vec<u8>> {
-    let mut entries: Vec<DirEntry> = dir::list(folder)?;
-    entries.retain(|entry| !is_hidden(&entry.name));
-    entries.sort_unstable_by(|one, other| {
-        lowercase(&one.name).cmp(lowercase(&other.name)).then_with(|| one.name.cmp(&other.name))
-    });
+/// Enough for about 20,000 names of usual length.
+const MAX_BATCH_BYTES: usize = 480 * 1024;
+/// One call of `getdents` adds less than this to a batch.
+const MAX_READ_BYTES: usize = 32 * 1024;
+const MAX_PART_BYTES: usize = 32 * 1024;
+/// The calls of `stat` that one part may make, which is under a millisecond's worth.
+const STATS_PER_PART: usize = 200;
+/// Following a link costs about this many.
+const STATS_PER_LINK: usize = 20;
 
-    let title = format!("Index of {}/", HtmlEscaped(names));
-    let mut page = format!(
-        "<!DOCTYPE html>\n<meta name=\"viewport\" content=\"width=device-width\">\n\
-         <title>{title}</title>\n<h1>{title}</h1>\n<ul>\n"
-    )
-    .into_bytes();
-    if !names.is_empty() {
-        page.extend_from_slice(b"<li><a href=\"../\">../</a></li>\n");
-    }
-    for DirEntry { name, kind } in entries {
-        let look = || Some(tree.find(&[names, b"/", &name].concat()).ok()?.metadata.kind());
-        let slash = match kind.or_else(look) {
-            Some(FileType::Regular) => "",
-            Some(FileType::Directory) => "/",
-            _ => continue,
-        };
-        let link = encode(&name);
-        let text = HtmlEscaped(&name);
-        let item = format!("<li><a href=\"{link}{slash}\">{text}{slash}</a></li>\n");
-        memory::try_extend(&mut page, item.as_bytes())?;
-    }
-    memory::try_extend(&mut page, b"</ul>\n")?;
-    Ok(page)
+const STYLE: &str = "td{padding-right:2em;white-space:pre}td+td{text-align:right}";
+
+/// A listing that is being sent.
+pub struct Listing {
+    dir: File,
+    /// The folder's path below the top of its tree.
+    path: Vec<u8>,
+    is_chunked: bool,
+    /// The batch's names, each with its NUL.
+    names: Vec<u8>,
+    /// Where each name begins. While rows are written it is sorted, with the next one last.
+    offsets: Vec<u32>,
+    is_sorted: bool,
+    is_all_read: bool,
+    /// What has to be sent before the next row.
+    html: String,
 }
 
-fn lowercase(name: &[u8]) -> impl Iterator<Item = u8> {
-    name.iter().map(u8::to_ascii_lowercase)
+impl Listing {
+    pub fn new(dir: File, path: &[u8], is_chunked: bool) -> Self {
+        let title = format!("Index of {}/", HtmlEscaped(path));
+        let mut html = format!(
+            "<!DOCTYPE html>\n<meta name=\"viewport\" content=\"width=device-width\">\n\
+             <title>{title}</title>\n<style>{STYLE}</style>\n<h1>{title}</h1>\n<table>\n\
+             <thead><tr><th>Name<th>Bytes<th>Modified (UTC)</thead>\n"
+        );
+        if !path.is_empty() {
+            html += "<tr><td><a href=\"../\">../</a>\n";
+        }
+        Self {
+            dir,
+            path: path.into(),
+            is_chunked,
+            names: Vec::new(),
+            offsets: Vec::new(),
+            is_sorted: false,
+            is_all_read: false,
+            html,
+        }
+    }
+
+    /// Does a bounded piece of work, which may add to `output`. True if the page is now whole.
+    pub fn write_part(&mut self, tree: &Tree, output: &mut Vec<u8>) -> Result<bool> {
+        if !self.is_sorted {
+            self.read_names()?;
+            return Ok(false);
+        }
+        self.write_rows(tree);
+        let is_whole = self.offsets.is_empty() && self.is_all_read;
+        if is_whole {
+            self.html += "</table>\n";
+        } else if self.offsets.is_empty() {
+            self.names.clear();
+            self.is_sorted = false;
+        }
+        append_chunk(output, core::mem::take(&mut self.html).as_bytes(), self.is_chunked)?;
+        if is_whole && self.is_chunked {
+            memory::try_extend(output, b"0\r\n\r\n")?;
+        }
+        Ok(is_whole)
+    }
+
+    /// Adds to the batch, and sorts it once it is full or the folder has no more.
+    fn read_names(&mut self) -> Result<()> {
+        // A large folder gets all its room at once. Growing by steps would leave as much again in
+        // holes, while pages that are never touched cost nothing.
+        if self.names.len() > MAX_READ_BYTES / 4 {
+            let room = MAX_BATCH_BYTES + MAX_READ_BYTES - self.names.len();
+            memory::try_reserve(&mut self.names, room)?;
+        }
+        let has_more = dir::getdents(&self.dir, |name, _| {
+            if is_hidden(&self.path, name.to_bytes()) {
+                return Ok(());
+            }
+            memory::try_reserve(&mut self.offsets, 1)?;
+            self.offsets.push(self.names.len() as u32);
+            memory::try_extend(&mut self.names, name.to_bytes_with_nul())
+        })?;
+        self.is_all_read = !has_more;
+        if self.is_all_read || self.names.len() + size_of_val(&*self.offsets) >= MAX_BATCH_BYTES {
+            let name =
+                |offset: u32| self.names[offset as usize..].iter().take_while(|&&byte| byte != 0);
+            let lowercase = |offset| name(offset).map(u8::to_ascii_lowercase);
+            self.offsets.sort_unstable_by(|&one, &other| {
+                lowercase(other).cmp(lowercase(one)).then_with(|| name(other).cmp(name(one)))
+            });
+            self.is_sorted = true;
+        }
+        Ok(())
+    }
+
+    fn write_rows(&mut self, tree: &Tree) {
+        let mut stats = 0;
+        while stats < STATS_PER_PART
+            && self.html.len() < MAX_PART_BYTES
+            && let Some(offset) = self.offsets.pop()
+        {
+            let name =
+                CStr::from_bytes_until_nul(&self.names[offset as usize..]).unwrap_or_default();
+            // It is only looked at. Opening a FIFO would release its writer, to no reader.
+            let mut metadata = Metadata::of_link(Some(&self.dir), name).ok();
+            stats += 1;
+            if metadata.is_some_and(|metadata| metadata.kind() == FileType::Symlink) {
+                let found = tree.find(&[&self.path, &b"/"[..], name.to_bytes()].concat());
+                metadata = found.ok().map(|found| found.metadata);
+                stats += STATS_PER_LINK;
+            }
+            if let Some(metadata) = metadata {
+                write_row(&mut self.html, name.to_bytes(), &metadata);
+            }
+        }
+    }
+}
+
+fn write_row(html: &mut String, name: &[u8], metadata: &Metadata) {
+    let mut digits = itoa::Buffer::new();
+    let (slash, size) = match metadata.kind() {
+        FileType::Regular => ("", digits.format(metadata.size)),
+        FileType::Directory => ("/", ""),
+        _ => return,
+    };
+    let link = encode(name);
+    let text = HtmlEscaped(name);
+    let date = clock::to_the_minute(metadata.modified);
+    let _ =
+        writeln!(html, "<tr><td><a href=\"{link}{slash}\">{text}{slash}</a><td>{size}<td>{date}");
 }

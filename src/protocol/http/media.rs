@@ -1,4 +1,7 @@
 //! Media types, by a name's extension.
+//!
+//! The names are those of nginx's and Debian's lists, except that source code is plain text, so
+//! that a browser shows it. Obsolete formats are left out, and so are server-side includes.
 
 pub const HTML: &str = "text/html; charset=utf-8";
 
@@ -15,7 +18,7 @@ const TYPES: &[(&str, &[&str])] = &[
         "text/plain; charset=utf-8",
         &[
             "txt", "text", "log", "c", "h", "cpp", "go", "py", "rs", "sh", "ini", "toml", "yaml",
-            "yml",
+            "yml", "srt",
         ],
     ),
     ("text/markdown; charset=utf-8", &["md", "markdown"]),
@@ -56,6 +59,45 @@ const TYPES: &[(&str, &[&str])] = &[
     ("application/zip", &["zip"]),
     ("application/gzip", &["gz", "tgz"]),
     ("application/x-tar", &["tar"]),
+    ("application/x-xz", &["xz"]),
+    ("application/zstd", &["zst"]),
+    ("application/x-7z-compressed", &["7z"]),
+    ("application/vnd.rar", &["rar"]),
+    ("application/java-archive", &["jar", "war"]),
+    ("application/vnd.android.package-archive", &["apk"]),
+    ("application/vnd.debian.binary-package", &["deb"]),
+    ("application/x-redhat-package-manager", &["rpm"]),
+    ("application/x-xpinstall", &["xpi"]),
+    ("application/x-x509-ca-cert", &["crt", "der"]),
+    ("application/ld+json", &["jsonld"]),
+    ("application/geo+json", &["geojson"]),
+    ("application/dash+xml", &["mpd"]),
+    ("application/vnd.google-earth.kml+xml", &["kml"]),
+    ("application/postscript", &["ps", "eps"]),
+    ("application/rtf", &["rtf"]),
+    ("application/msword", &["doc"]),
+    ("application/vnd.ms-excel", &["xls"]),
+    ("application/vnd.ms-powerpoint", &["ppt"]),
+    ("application/vnd.ms-fontobject", &["eot"]),
+    ("application/vnd.oasis.opendocument.text", &["odt"]),
+    ("application/vnd.oasis.opendocument.spreadsheet", &["ods"]),
+    ("application/vnd.oasis.opendocument.presentation", &["odp"]),
+    ("application/vnd.openxmlformats-officedocument.wordprocessingml.document", &["docx"]),
+    ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", &["xlsx"]),
+    ("application/vnd.openxmlformats-officedocument.presentationml.presentation", &["pptx"]),
+    ("text/tab-separated-values; charset=utf-8", &["tsv"]),
+    ("image/apng", &["apng"]),
+    ("image/heif", &["heif"]),
+    ("image/jxl", &["jxl"]),
+    ("font/collection", &["ttc"]),
+    ("audio/midi", &["mid", "midi"]),
+    ("audio/mpegurl", &["m3u"]),
+    ("video/mp2t", &["ts"]),
+    ("video/3gpp", &["3gp"]),
+    ("video/x-matroska", &["mkv"]),
+    ("video/x-msvideo", &["avi"]),
+    ("model/gltf+json", &["gltf"]),
+    ("model/gltf-binary", &["glb"]),
 ];
 
 pub fn of(path: &[u8]) -> &'static str {

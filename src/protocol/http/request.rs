@@ -3,7 +3,9 @@
 //! A limit is enforced as soon as it is passed. Where the end of a request is in any doubt, the
 //! request is refused.
 
+use alloc::vec::Vec;
 use core::mem::MaybeUninit;
+use core::net::Ipv6Addr;
 
 use httparse::{Error, Header};
 
@@ -12,19 +14,20 @@ use super::status::{HttpError, Result, Status};
 const MAX_LINE_BYTES: usize = 16 * 1024;
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
 pub const MAX_FIELDS: usize = 128;
-pub const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
 
 const LONG_LINE: HttpError = Status::URI_TOO_LONG.because("The request line is over 16 KiB.");
 const LARGE_HEAD: HttpError =
     Status::FIELDS_TOO_LARGE.because("The header is over 64 KiB or 128 fields.");
-pub const LARGE_BODY: HttpError = Status::CONTENT_TOO_LARGE.because("The body is over 32 MiB.");
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
     #[default]
     Get,
     Head,
-    Post,
+    Options,
+    /// POST, PUT, PATCH or DELETE.
+    Write,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +40,7 @@ pub enum Version {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Body {
     Absent,
-    Length(usize),
+    Length(u64),
     Chunked,
 }
 
@@ -45,10 +48,12 @@ pub enum Body {
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
     pub method: Method,
+    pub method_name: &'a str,
     pub target: &'a str,
     pub version: Version,
     pub fields: &'a [Header<'a>],
     pub body: Body,
+    /// Whether another request may follow on the connection.
     pub keep_alive: bool,
     /// How many bytes of the input it takes up.
     pub length: usize,
@@ -62,10 +67,14 @@ pub fn field_storage<'a>() -> FieldStorage<'a> {
 }
 
 impl Method {
-    const ALL: [Self; 3] = [Self::Get, Self::Head, Self::Post];
-
-    pub fn name(self) -> &'static str {
-        ["GET", "HEAD", "POST"][self as usize]
+    fn named(name: &str) -> Self {
+        match name {
+            "GET" => Self::Get,
+            "HEAD" => Self::Head,
+            "OPTIONS" => Self::Options,
+            "POST" | "PUT" | "PATCH" | "DELETE" => Self::Write,
+            _ => Self::Unknown,
+        }
     }
 }
 
@@ -93,9 +102,10 @@ impl<'a> Request<'a> {
             }
             Err(_) => return Err(Status::BAD_REQUEST.because("The request line is malformed.")),
         };
-        let method = Method::ALL.into_iter().find(|method| head.method == Some(method.name()));
+        let method_name = head.method.unwrap_or_default();
         let mut request = Self {
-            method: method.ok_or(Status::NOT_IMPLEMENTED.because("Use GET, HEAD or POST."))?,
+            method: Method::named(method_name),
+            method_name,
             target: head.path.unwrap_or_default(),
             version: if head.version == Some(0) { Version::Http10 } else { Version::Http11 },
             fields: head.headers,
@@ -109,8 +119,8 @@ impl<'a> Request<'a> {
             return Err(Status::EXPECTATION_FAILED.because("Only 100-continue can be expected."));
         }
         let asks = |wish| request.items("connection").any(|item| item.eq_ignore_ascii_case(wish));
-        request.keep_alive =
-            !asks(b"close") && (request.version == Version::Http11 || asks(b"keep-alive"));
+        let is_persistent = request.version == Version::Http11 || asks(b"keep-alive");
+        request.keep_alive = is_persistent && !asks(b"close") && request.body == Body::Absent;
         Ok(Some(request))
     }
 
@@ -146,13 +156,17 @@ impl<'a> Request<'a> {
         let has_length = self.has("content-length");
         if self.has("transfer-encoding") {
             let codings = || self.items("transfer-encoding");
-            if has_length || self.version == Version::Http10 {
+            let is_chunked = |coding: &[u8]| coding.eq_ignore_ascii_case(b"chunked");
+            // Only the last coding tells where the body ends.
+            let has_end = codings().last().is_some_and(is_chunked)
+                && codings().filter(|coding| is_chunked(coding)).count() == 1;
+            if has_length || self.version == Version::Http10 || !has_end {
                 return Err(CONFLICT);
             }
-            if codings().any(|coding| !coding.eq_ignore_ascii_case(b"chunked")) {
+            if codings().count() > 1 {
                 return Err(Status::NOT_IMPLEMENTED.because("The only transfer coding is chunked."));
             }
-            return if codings().count() == 1 { Ok(Body::Chunked) } else { Err(CONFLICT) };
+            return Ok(Body::Chunked);
         }
         if !has_length {
             return Ok(Body::Absent);
@@ -162,11 +176,7 @@ impl<'a> Request<'a> {
         if lengths.any(|other| other != Some(first)) {
             return Err(CONFLICT);
         }
-        match first {
-            0 => Ok(Body::Absent),
-            length if length <= MAX_BODY_BYTES as u64 => Ok(Body::Length(length as usize)),
-            _ => Err(LARGE_BODY),
-        }
+        Ok(if first == 0 { Body::Absent } else { Body::Length(first) })
     }
 
     /// RFC 9112, section 3.2.
@@ -179,9 +189,42 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Whether this has only the characters of a host and a port.
+/// Whether this is a host, perhaps with a port (RFC 3986, section 3.2).
 pub fn is_host(text: &[u8]) -> bool {
-    text.iter().all(|byte| byte.is_ascii_alphanumeric() || b".:-[]_~%!$&'()*+,;=".contains(byte))
+    let (host, port) = split_port(text);
+    let is_name_byte =
+        |byte: &u8| byte.is_ascii_alphanumeric() || b".-_~%!$&'()*+,;=".contains(byte);
+    let is_valid = match host {
+        // curl and others leave the zone of a link-local address in.
+        [b'[', inner @ .., b']'] => str::from_utf8(inner).is_ok_and(|inner| {
+            let (address, zone) = inner.split_once('%').unwrap_or((inner, ""));
+            address.parse::<Ipv6Addr>().is_ok() && zone.as_bytes().iter().all(is_name_byte)
+        }),
+        name => name.iter().all(is_name_byte),
+    };
+    is_valid && port.iter().all(u8::is_ascii_digit)
+}
+
+/// The colons of an IPv6 address are inside brackets.
+pub fn split_port(text: &[u8]) -> (&[u8], &[u8]) {
+    match text.iter().rposition(|&byte| byte == b':' || byte == b']') {
+        Some(colon) if text[colon] == b':' => (&text[..colon], &text[colon + 1..]),
+        _ => (text, &[]),
+    }
+}
+
+/// If the request is of HTTP/1.2 to 1.9, a copy that says 1.1. A later minor version counts as the
+/// latest that we know (RFC 9110, section 2.5), and `httparse` would refuse it.
+pub fn as_http_1_1(input: &[u8]) -> Option<Vec<u8>> {
+    let line = first_line(input);
+    let [before @ .., b'2'..=b'9'] = line else { return None };
+    if !before.ends_with(b" HTTP/1.") {
+        return None;
+    }
+    let line_start = input.len() - input.trim_ascii_start().len();
+    let mut copy = input[..input.len().min(MAX_HEAD_BYTES)].to_vec();
+    *copy.get_mut(line_start + before.len())? = b'1';
+    Some(copy)
 }
 
 /// The items of a comma-separated list. Empty ones do not count.

@@ -1,51 +1,58 @@
 //! What a path stands for: a file, a folder or a script.
-//!
-//! **Never stale.** A small file is cached only until more input arrives. Every request that
-//! is answered from that copy was therefore sent before the file was read, and no clock or
-//! notification has to be trusted. On io_uring that still saves all but one reading per turn.
 
+use alloc::boxed::Box;
 use alloc::format;
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use percent_encoding::{CONTROLS, utf8_percent_encode};
-use rawloop_platform::file::FileType;
+use percent_encoding::{CONTROLS, percent_decode, utf8_percent_encode};
+use rawloop_platform::file::{File, FileType};
 
+use super::cache::Cache;
 use super::document::Document;
+use super::listing::Listing;
+use super::media;
 use super::reply::Reply;
 use super::request::{Method, Request};
-use super::status::{MISSING, Result, SPECIAL, Status};
-use super::target::{self, Path, Target};
-use super::tree::{Found, IN_CGI_BIN, Tree};
-use super::{listing, media};
+use super::status::{HttpError, MISSING, Result, SPECIAL, Status};
+use super::target::{self, MALFORMED, Path, Target};
+use super::tree::{IN_CGI_BIN, Tree, c_string};
 
 const SCRIPTS: &[u8] = b"/cgi-bin";
 const INDEX: &[u8] = b"/index.html";
-/// More than the head of a listing's response takes.
-const MAX_HEAD_BYTES: usize = 1024;
-/// Few enough to search one by one.
-const MAX_CACHED: usize = 16;
+/// How many names may be tried below `cgi-bin`. With `..` a path could have thousands.
+const MAX_SCRIPT_LOOKUPS: usize = 16;
+const ALLOWED: &str = "GET, HEAD, OPTIONS";
+const UNKNOWN_METHOD: HttpError =
+    Status::NOT_IMPLEMENTED.because("Only a script under cgi-bin takes that method.");
 
 /// The folder that is served. Neither tree can enter the other, so no script is also a file.
 pub struct Site {
-    files: Tree,
+    pub files: Tree,
     scripts: Tree,
-    /// By the client's spelling of the path.
-    cache: Vec<(String, Document)>,
+    pub cache: Cache,
+}
+
+/// What is left to do for a request.
+pub enum Remainder {
+    /// The response's head has been written, and this is its body.
+    Listing(Box<Listing>),
+    /// Nothing has been written.
+    Script(Script),
 }
 
 /// An executable that a request has named.
 pub struct Script {
     /// The decoded path of the request up to the script's name, and so its path below the root.
     pub name: Vec<u8>,
-    /// The rest of that path.
+    /// The rest of that path, decoded but otherwise as it was sent.
     pub path_info: Vec<u8>,
 }
 
 enum Resource {
-    Document(Document),
-    Listing(Vec<u8>),
+    /// With its path below the root.
+    Document(Document, Vec<u8>),
+    Dir(File),
     /// A folder that was asked for without its slash, which the links on its page need.
     DirWithoutSlash,
 }
@@ -56,20 +63,12 @@ impl Site {
         Self {
             files: Tree { top: root.into(), excluded_dir: scripts.clone() },
             scripts: Tree { top: scripts, excluded_dir: root.into() },
-            cache: Vec::new(),
+            cache: Cache::default(),
         }
     }
 
-    pub fn root(&self) -> &[u8] {
-        &self.files.top
-    }
-
-    pub fn clear_cache(&mut self) {
-        self.cache.clear();
-    }
-
-    /// Writes the response, or else gives the script that is to.
-    pub fn respond(&mut self, request: &Request<'_>, reply: &mut Reply<'_>) -> Option<Script> {
+    /// Writes as much of the response as can be made at once.
+    pub fn respond(&mut self, request: &Request<'_>, reply: &mut Reply<'_>) -> Option<Remainder> {
         self.try_respond(request, reply).unwrap_or_else(|error| {
             reply.refuse(error);
             None
@@ -80,34 +79,42 @@ impl Site {
         &mut self,
         request: &Request<'_>,
         reply: &mut Reply<'_>,
-    ) -> Result<Option<Script>> {
+    ) -> Result<Option<Remainder>> {
         let target = Target::split(request.target)?;
-        let is_post = request.method == Method::Post;
-        let cached = self.cache.iter_mut().find(|(path, _)| path == target.path);
-        if let Some((_, document)) = cached.filter(|_| !is_post) {
+        let is_read = matches!(request.method, Method::Get | Method::Head);
+        if is_read && let Some(document) = self.cache.get(target.path) {
             document.respond(request, reply);
             return Ok(None);
         }
-        let path = target.decode()?;
-        if let Some(names @ [b'/', ..]) = path.names.strip_prefix(SCRIPTS) {
-            return self.find_script(names, path.is_dir).map(Some);
+        let mut path = Path::default();
+        if let Some(script) = self.decode_up_to_script(target.path, &mut path)? {
+            return Ok(Some(Remainder::Script(script)));
+        }
+        if request.method == Method::Unknown {
+            reply.keeps_alive = false;
+            return Err(UNKNOWN_METHOD);
         }
         let resource = self.find(&path, reply.clock.now)?;
-        if is_post {
-            reply.status(Status::METHOD_NOT_ALLOWED).field("Allow", "GET, HEAD");
-            reply.text_body("Only a script under cgi-bin takes a POST.");
+        if request.method == Method::Options {
+            reply.status(Status::NO_CONTENT).field("Allow", ALLOWED).end_head();
+            return Ok(None);
+        }
+        if !is_read {
+            let error = Status::METHOD_NOT_ALLOWED.because(UNKNOWN_METHOD.why);
+            reply.status(error.status).field("Allow", ALLOWED).explain(error);
             return Ok(None);
         }
         match resource {
-            Resource::Document(mut document) => {
+            Resource::Document(mut document, names) => {
                 document.respond(request, reply);
-                if document.is_in_memory() && self.cache.len() < MAX_CACHED {
-                    self.cache.push((target.path.into(), document));
-                }
+                self.cache.insert(target.path, c_string(&[&self.files.top, &names])?, document);
             }
-            Resource::Listing(page) => {
-                rawloop_platform::memory::try_reserve(reply.bytes, page.len() + MAX_HEAD_BYTES)?;
-                reply.status(Status::OK).page(media::HTML, &page);
+            Resource::Dir(dir) => {
+                let is_chunked = reply.begin_body_of_unknown_length(media::HTML);
+                if reply.wants_body() {
+                    let listing = Listing::new(dir, &path.names, is_chunked);
+                    return Ok(Some(Remainder::Listing(Box::new(listing))));
+                }
             }
             Resource::DirWithoutSlash => {
                 // Spelled anew, since to a browser the client's `//name` would be another host.
@@ -126,36 +133,53 @@ impl Site {
         if *is_dir {
             let index = Path { names: [names, INDEX].concat(), is_dir: false };
             match self.find(&index, now) {
-                Ok(Resource::DirWithoutSlash) | Err(MISSING | SPECIAL) => {}
+                Ok(Resource::DirWithoutSlash) => {}
+                Err(error) if error.why == MISSING.why || error == SPECIAL => {}
                 index => return index,
             }
         }
-        let Found { file, metadata, rest } = self.files.find(names)?;
-        if !rest.is_empty() {
-            return Err(MISSING);
-        }
-        match (metadata.kind(), is_dir) {
+        let found = self.files.find(names)?;
+        match (found.metadata.kind(), is_dir) {
             (FileType::Regular, false) => {
-                Document::new(file, metadata, media::of(names), now).map(Resource::Document)
+                let (file, metadata) = found.open()?;
+                let document = Document::new(file, metadata, media::of(names), now)?;
+                Ok(Resource::Document(document, names.clone()))
             }
             (FileType::Regular, true) => Err(MISSING),
             (FileType::Directory, false) => Ok(Resource::DirWithoutSlash),
-            (FileType::Directory, true) => {
-                listing::page(&self.files, names, &file).map(Resource::Listing)
-            }
+            (FileType::Directory, true) => Ok(Resource::Dir(found.open()?.0)),
             _ => Err(SPECIAL),
         }
     }
 
-    fn find_script(&self, names: &[u8], ends_with_slash: bool) -> Result<Script> {
-        let Found { metadata, rest, .. } = self.scripts.find(names)?;
-        let is_program = metadata.kind() == FileType::Regular && metadata.is_executable();
-        if !is_program || self.scripts.is_excluded() {
-            return Err(IN_CGI_BIN);
+    /// Decodes `spelling` into `path` a name at a time, and stops if that comes to a script. What
+    /// follows is the script's own data, where `//`, `..` and `%2F` may all mean something.
+    fn decode_up_to_script(&self, spelling: &str, path: &mut Path) -> Result<Option<Script>> {
+        let mut lookups = 0;
+        let mut decoded_bytes = 0;
+        for name in spelling.split('/').skip(1) {
+            path.push(name)?;
+            decoded_bytes += 1 + name.len();
+            let Some(names @ [b'/', ..]) = path.names.strip_prefix(SCRIPTS) else { continue };
+            lookups += 1;
+            if lookups > MAX_SCRIPT_LOOKUPS {
+                return Err(IN_CGI_BIN);
+            }
+            let metadata = self.scripts.find(names)?.metadata;
+            if metadata.kind() == FileType::Directory {
+                continue;
+            }
+            let is_program = metadata.kind() == FileType::Regular && metadata.is_executable();
+            if !is_program || self.scripts.is_excluded() {
+                return Err(IN_CGI_BIN);
+            }
+            let path_info: Vec<u8> =
+                percent_decode(&spelling.as_bytes()[decoded_bytes..]).collect();
+            if path_info.contains(&0) {
+                return Err(MALFORMED);
+            }
+            return Ok(Some(Script { name: path.names.clone(), path_info }));
         }
-        Ok(Script {
-            name: [SCRIPTS, &names[..names.len() - rest.len()]].concat(),
-            path_info: [rest, if ends_with_slash { b"/" } else { b"" }].concat(),
-        })
+        Ok(None)
     }
 }

@@ -17,7 +17,7 @@ impl Status<'static> {
     pub const FORBIDDEN: Self = Self(403, b"Forbidden");
     pub const NOT_FOUND: Self = Self(404, b"Not Found");
     pub const METHOD_NOT_ALLOWED: Self = Self(405, b"Method Not Allowed");
-    pub const REQUEST_TIMEOUT: Self = Self(408, b"Request Timeout");
+
     pub const PRECONDITION_FAILED: Self = Self(412, b"Precondition Failed");
     pub const CONTENT_TOO_LARGE: Self = Self(413, b"Content Too Large");
     pub const URI_TOO_LONG: Self = Self(414, b"URI Too Long");
@@ -32,7 +32,7 @@ impl Status<'static> {
     pub const VERSION_NOT_SUPPORTED: Self = Self(505, b"HTTP Version Not Supported");
 
     pub const fn because(self, why: &'static str) -> HttpError {
-        HttpError { status: self, why }
+        HttpError { status: self, why, cause: why }
     }
 }
 
@@ -40,7 +40,16 @@ impl Status<'static> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HttpError {
     pub status: Status<'static>,
+    /// What the client is told.
     pub why: &'static str,
+    /// What the log is told.
+    pub cause: &'static str,
+}
+
+impl HttpError {
+    pub const fn logged_as(self, cause: &'static str) -> Self {
+        Self { cause, ..self }
+    }
 }
 
 pub type Result<T> = core::result::Result<T, HttpError>;

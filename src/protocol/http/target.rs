@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode
 use super::request::is_host;
 use super::status::{HttpError, MISSING, Result, Status};
 
-const MALFORMED: HttpError =
+pub const MALFORMED: HttpError =
     Status::BAD_REQUEST.because("The target is not a path inside the folder that is served.");
 
 /// The parts of a target, as the client spelled them.
@@ -22,7 +22,7 @@ pub struct Target<'a> {
 }
 
 /// A decoded path.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Path {
     /// Each name, after a slash. None is empty, `.` or `..`, or has a NUL in it.
     pub names: Vec<u8>,
@@ -44,25 +44,24 @@ impl<'a> Target<'a> {
             scheme.eq_ignore_ascii_case("http") && !host.is_empty() && is_host(host.as_bytes());
         is_ours.then_some(Self { host: Some(host), path, query }).ok_or(MALFORMED)
     }
+}
 
-    pub fn decode(&self) -> Result<Path> {
-        let mut names = Vec::with_capacity(self.path.len());
-        let mut is_dir = true;
-        for spelled in self.path.split('/') {
-            let start = names.len();
-            names.push(b'/');
-            names.extend(percent_decode(spelled.as_bytes()));
-            let end = match &names[start + 1..] {
-                b"" | b"." => start,
-                b".." => memchr::memrchr(b'/', &names[..start]).ok_or(MALFORMED)?,
-                name if name.contains(&0) => return Err(MALFORMED),
-                name if name.contains(&b'/') => return Err(MISSING),
-                _ => names.len(),
-            };
-            is_dir = end <= start;
-            names.truncate(end);
-        }
-        Ok(Path { names, is_dir })
+impl Path {
+    /// Goes one step further, by a name as the client spelled it.
+    pub fn push(&mut self, spelled: &str) -> Result<()> {
+        let start = self.names.len();
+        self.names.push(b'/');
+        self.names.extend(percent_decode(spelled.as_bytes()));
+        let end = match &self.names[start + 1..] {
+            b"" | b"." => start,
+            b".." => memchr::memrchr(b'/', &self.names[..start]).ok_or(MALFORMED)?,
+            name if name.contains(&0) => return Err(MALFORMED),
+            name if name.contains(&b'/') => return Err(MISSING),
+            _ => self.names.len(),
+        };
+        self.is_dir = end <= start;
+        self.names.truncate(end);
+        Ok(())
     }
 }
 
@@ -78,7 +77,9 @@ mod tests {
     use super::*;
 
     fn decode(target: &str) -> Result<Path> {
-        Target::split(target)?.decode()
+        let mut path = Path::default();
+        Target::split(target)?.path.split('/').try_for_each(|name| path.push(name))?;
+        Ok(path)
     }
 
     #[test]

@@ -4,13 +4,15 @@
 //! link ask where it really leads, and start again from the top with that path. So whatever is
 //! found was reached through real folders only, each of which passed the same checks.
 //!
+//! Each name is looked at before it is opened, since merely opening a FIFO or a device has effects.
+//! Hiding goes by the names that were asked for, so a visible link may lead into a hidden folder.
+//!
 //! The top itself is looked up by its path every time, so it may be deleted and built again.
 
 use alloc::borrow::Cow;
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 
-use rawloop_platform::Errno;
 use rawloop_platform::dir;
 use rawloop_platform::file::{File, FileId, FileType, Metadata};
 
@@ -21,6 +23,10 @@ const MAX_LINKS: usize = 16;
 pub const IN_CGI_BIN: HttpError = Status::FORBIDDEN
     .because("Under cgi-bin, executable files are run as /cgi-bin/NAME and nothing is shown.");
 
+const HIDDEN: HttpError = MISSING.logged_as("A name that begins with a dot is hidden.");
+const BAD_LINK: HttpError =
+    MISSING.logged_as("A link leads out of the folder, to a special file, or nowhere.");
+
 /// A folder and what is below it.
 pub struct Tree {
     /// An absolute path, which may lead through links and hidden folders.
@@ -30,92 +36,103 @@ pub struct Tree {
     pub excluded_dir: Vec<u8>,
 }
 
-/// The end of a path, or else the first thing on it that is no folder.
-pub struct Found<'a> {
-    pub file: File,
+/// The end of a path, which has not been opened.
+pub struct Found {
     pub metadata: Metadata,
-    /// What is left of the path.
-    pub rest: &'a [u8],
+    /// The folder that it is in, unless `name` is a whole path.
+    parent: Option<File>,
+    name: CString,
 }
 
-/// Where one descent stopped, with the length of the path up to there.
+/// Where one descent stopped.
 enum Descent {
-    At(File, Metadata, usize),
+    End(Found),
+    /// With the length of the path up to and including the link.
     Link(usize),
+}
+
+impl Found {
+    /// Its name may have been given to another file since it was found, so it is looked at again.
+    pub fn open(&self) -> Result<(File, Metadata)> {
+        let file = dir::open_nofollow(self.parent.as_ref(), &self.name)?;
+        let metadata = file.metadata()?;
+        let is_other_dir =
+            metadata.kind() == FileType::Directory && metadata.identity != self.metadata.identity;
+        if metadata.kind() != self.metadata.kind() || is_other_dir {
+            return Err(MISSING);
+        }
+        Ok((file, metadata))
+    }
 }
 
 impl Tree {
     /// `names` are as in a [`Path`](super::target::Path).
-    pub fn find<'a>(&self, names: &'a [u8]) -> Result<Found<'a>> {
-        if let Some(file) = self.shortcut(names) {
-            return Ok(Found { metadata: file.metadata()?, file, rest: &[] });
+    pub fn find(&self, names: &[u8]) -> Result<Found> {
+        let mut length = 0;
+        for name in names.split(|&byte| byte == b'/').skip(1) {
+            if is_hidden(&names[..length], name) {
+                return Err(HIDDEN);
+            }
+            length += 1 + name.len();
         }
         let mut path = Cow::from(names);
         for _ in 0..=MAX_LINKS {
             match self.descend(&path)? {
-                Descent::At(file, metadata, length) => {
-                    // The rest can be longer only if a folder has just been replaced by a file.
-                    let start = names.len().checked_sub(path.len() - length).ok_or(MISSING)?;
-                    return Ok(Found { file, metadata, rest: &names[start..] });
-                }
+                Descent::End(found) => return Ok(found),
                 Descent::Link(length) => {
                     let (link, rest) = path.split_at(length);
-                    path = [&self.resolve(link).ok_or(MISSING)?, rest].concat().into();
+                    path = [&self.resolve(link).ok_or(BAD_LINK)?, rest].concat().into();
                 }
             }
         }
-        Err(MISSING)
-    }
-
-    /// Going down costs three calls for each folder. Where there is no fence to look out for and no
-    /// link on the way, the kernel can do it in one.
-    fn shortcut(&self, names: &[u8]) -> Option<File> {
-        let mut each = names.split(|&byte| byte == b'/').skip(1);
-        if each.clone().count() < 2 || each.any(is_hidden) || identity(&self.excluded_dir).is_some()
-        {
-            return None;
-        }
-        dir::open_no_symlinks(&c_string(&[&self.top, names]).ok()?).ok()
+        Err(BAD_LINK)
     }
 
     fn descend(&self, path: &[u8]) -> Result<Descent> {
-        let mut reached = None::<(File, Metadata)>;
-        let mut length = 0;
         let mut excluded_dir = None;
+        let mut check_dir = |metadata: Metadata| {
+            let excluded = *excluded_dir.get_or_insert_with(|| identity(&self.excluded_dir));
+            if excluded == Some(metadata.identity) { Err(IN_CGI_BIN) } else { Ok(()) }
+        };
+        let mut parent = None;
+        let mut length = 0;
         for name in path.split(|&byte| byte == b'/').skip(1) {
-            if is_hidden(name) {
-                return Err(MISSING);
-            }
             length += 1 + name.len();
-            let opened = match &reached {
-                None => dir::open_nofollow(None, &c_string(&[&self.top, b"/", name])?),
-                Some((parent, _)) => dir::open_nofollow(Some(parent), &c_string(&[name])?),
+            let name = match parent {
+                None => c_string(&[&self.top, b"/", name])?,
+                Some(_) => c_string(&[name])?,
             };
-            let file = match opened {
-                Err(Errno::ELOOP) => return Ok(Descent::Link(length)),
-                opened => opened?,
-            };
-            let metadata = file.metadata()?;
-            if metadata.kind() != FileType::Directory {
-                return Ok(Descent::At(file, metadata, length));
+            // A folder on the way can be opened at once: the call fails on anything else.
+            let mut refusal = None;
+            if length < path.len() {
+                match dir::open_to_search(parent.as_ref(), &name) {
+                    Ok(dir) => {
+                        check_dir(dir.metadata()?)?;
+                        parent = Some(dir);
+                        continue;
+                    }
+                    Err(error) => refusal = Some(error),
+                }
             }
-            if *excluded_dir.get_or_insert_with(|| identity(&self.excluded_dir))
-                == Some(metadata.identity)
-            {
-                return Err(IN_CGI_BIN);
+            let metadata = Metadata::of_link(parent.as_ref(), &name)?;
+            match (metadata.kind(), refusal) {
+                (FileType::Symlink, _) => return Ok(Descent::Link(length)),
+                (_, Some(error)) => return Err(error.into()),
+                (FileType::Directory, None) => check_dir(metadata)?,
+                (_, None) => {}
             }
-            reached = Some((file, metadata));
+            return Ok(Descent::End(Found { metadata, parent, name }));
         }
-        if let Some((file, metadata)) = reached {
-            return Ok(Descent::At(file, metadata, length));
-        }
-        let top = dir::open_nofollow(None, &c_string(&[&self.top, b"/."])?)?;
-        let metadata = top.metadata()?;
-        Ok(Descent::At(top, metadata, 0))
+        let name = c_string(&[&self.top, b"/."])?;
+        Ok(Descent::End(Found { metadata: Metadata::of(&name)?, parent: None, name }))
     }
 
-    /// The names that a link stands for, if it leads to something in this tree.
+    /// The names that a link stands for, if it leads to a file or a folder in this tree.
     fn resolve(&self, link: &[u8]) -> Option<Vec<u8>> {
+        let kind = Metadata::of(&c_string(&[&self.top, link]).ok()?).ok()?.kind();
+        if !matches!(kind, FileType::Regular | FileType::Directory) {
+            return None;
+        }
         let real = |names| {
             let mut path = dir::realpath(&c_string(&[&self.top, names]).ok()?).ok()?;
             path.pop_if(|last| *last == b'/');
@@ -144,9 +161,14 @@ pub fn c_string(parts: &[&[u8]]) -> Result<CString> {
     CString::new(bytes).or(Err(MISSING))
 }
 
-/// Whether this names a dotfile. HFS+ passes over some invisible characters when it compares names,
-/// so they do not count before the dot (Apple's Technical Note 1150).
-pub fn is_hidden(mut name: &[u8]) -> bool {
+/// Whether `name`, in the folder at the path `dir`, is a dotfile. `/.well-known` is meant for the
+/// public (RFC 8615).
+pub fn is_hidden(dir: &[u8], mut name: &[u8]) -> bool {
+    if dir.is_empty() && name == b".well-known" {
+        return false;
+    }
+    // HFS+ passes over some invisible characters when it compares names, so they do not count
+    // before the dot (Apple's Technical Note 1150).
     while let [0xe2, 0x80, 0x8c..=0x8f | 0xaa..=0xae, rest @ ..]
     | [0xe2, 0x81, 0xaa..=0xaf, rest @ ..]
     | [0xef, 0xbb, 0xbf, rest @ ..] = name
@@ -162,7 +184,7 @@ mod tests {
     fn invisible_characters_do_not_disguise_a_dotfile() {
         let names =
             [".git", "\u{200c}.git", "\u{feff}\u{202e}\u{206f}.git", "a.git", "\u{2026}.git"];
-        let hidden = names.map(|name| super::is_hidden(name.as_bytes()));
+        let hidden = names.map(|name| super::is_hidden(b"", name.as_bytes()));
         assert_eq!(hidden, [true, true, true, false, false]);
     }
 }

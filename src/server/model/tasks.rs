@@ -18,7 +18,8 @@ use crate::server::connection::{Connection, Step};
 use crate::server::control::Control;
 use crate::server::idle::IdleDeadline;
 use crate::server::instance::Instance;
-use crate::server::protocol::{Job, Protocol};
+use crate::server::job::Job;
+use crate::server::protocol::Protocol;
 use crate::server::thread_context::ThreadContext;
 
 /// What the tasks share.

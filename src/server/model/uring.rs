@@ -33,6 +33,7 @@ use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watc
 use crate::server::acceptor::{AcceptBatch, AcceptResult};
 use crate::server::connection::{Connection, Step};
 use crate::server::control::Control;
+use crate::server::counters::Counter;
 use crate::server::idle::{IdleDeadline, IdleTimers};
 use crate::server::instance::Instance;
 use crate::server::protocol::Protocol;
@@ -334,6 +335,7 @@ impl<P: Protocol> UringLoop<'_, '_, P> {
             return Ok(false);
         }
         client.sent_in_turn = self.turn;
+        self.instance.counters.add(Counter::BytesSent, reply.len() as u64);
         self.requests.send(tag, reply)?;
         if has_timeout {
             self.replied_to.push(tag);
@@ -346,6 +348,7 @@ impl<P: Protocol> UringLoop<'_, '_, P> {
         let Some((_, client)) = self.requests.get(tag) else { return };
         match rest {
             Ok(rest) => {
+                self.instance.counters.subtract(Counter::BytesSent, rest.len() as u64);
                 client.connection.queue_output_first(rest);
                 self.force_step(tag.fd);
             }

@@ -1,12 +1,12 @@
-//! A running script: writing its input, reading its output, and making sure that it ends.
+//! A running script: reading its output, and making sure that it ends.
 //!
-//! Its input is written only as far as there is room, while we wait for its output. A script may
-//! therefore write before it reads, or never read at all.
+//! All of its input is there before it starts, in a file or in a pipe. It may therefore write
+//! before it reads, or never read at all.
 
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::future::pending;
+
 use core::time::Duration;
 
 use rawloop_platform::children::try_wait;
@@ -18,6 +18,7 @@ use rawloop_platform::{Errno, Mode, OwnedFd, pipe, stderr};
 use super::client_io::{ClientIo, read_into, with_deadline};
 use crate::children;
 use crate::protocol::http::status::Result;
+use crate::protocol::http::upload::StoredBody;
 use crate::reactor::{Reactor, Registration, first_of};
 use crate::selector::Interest;
 
@@ -29,7 +30,7 @@ const MAX_EXIT_TIME: Duration = Duration::from_millis(200);
 /// Unless it has [finished](Self::finish), dropping this ends the script and all that it started.
 pub struct Child<'a> {
     reactor: &'a Reactor,
-    stdin: ScriptInput<'a>,
+
     stdout: PipeEnd,
     process: Process,
 }
@@ -38,12 +39,6 @@ struct PipeEnd {
     // Fields are dropped in order, and this one must go before the pipe is closed.
     registration: Registration,
     fd: OwnedFd,
-}
-
-struct ScriptInput<'a> {
-    /// Until all of the body has been written, or the script has closed its end.
-    pipe: Option<PipeEnd>,
-    unwritten: &'a [u8],
 }
 
 struct Process {
@@ -59,30 +54,28 @@ impl<'a> Child<'a> {
         program: &CStr,
         environment: &[CString],
         limit: DescriptorLimit,
-        body: &'a [u8],
+        body: StoredBody,
     ) -> rawloop_platform::Result<Self> {
         let path = program.to_bytes();
         let directory = &path[..memchr::memrchr(b'/', path).unwrap_or_default()];
         let directory = CString::new(directory).or(Err(Errno::EINVAL))?;
-        let (script_stdin, stdin) = pipe(Mode::Blocking)?;
+        let (short_body, write_end) = pipe(Mode::Blocking)?;
+        write_end.write_all(&body.buffer)?;
+        drop(write_end);
+        let script_stdin = body.file.as_deref().unwrap_or(&short_body);
         let (stdout, script_stdout) = pipe(Mode::Blocking)?;
-        let stdin = PipeEnd::new(reactor, stdin)?;
+
         let stdout = PipeEnd::new(reactor, stdout)?;
         let command = Command {
             program,
             arguments: &[program.into()],
             environment,
             directory: Some(&directory),
-            stdio: [&script_stdin, &script_stdout, stderr()],
+            stdio: [script_stdin, &script_stdout, stderr()],
             own_group: true,
         };
-        let process = Process { pid: Some(command.spawn_under(limit)?), was_killed: false };
-        Ok(Self {
-            reactor,
-            stdin: ScriptInput { pipe: Some(stdin), unwritten: body },
-            stdout,
-            process,
-        })
+        let process = Process { pid: Some(command.spawn_dependent(limit)?), was_killed: false };
+        Ok(Self { reactor, stdout, process })
     }
 
     /// Waits for more output and adds it to `output`. False at its end.
@@ -92,8 +85,7 @@ impl<'a> Child<'a> {
         let read =
             registration.attempt(Interest::READ, || read_into(output, |buffer| fd.read(buffer)));
         let read = async { Ok(read.await? > 0) };
-        // Meanwhile, keep the script's input coming, and notice if the client goes.
-        let work = first_of(self.stdin.write_all(), first_of(read, client.watch_for_reset()));
+        let work = first_of(read, client.watch_for_close());
         with_deadline(self.reactor, deadline, work).await
     }
 
@@ -107,8 +99,7 @@ impl<'a> Child<'a> {
     /// Discards the rest of its output, and waits for it to exit.
     pub async fn finish(&mut self, client: &mut ClientIo<'_>) -> Result<()> {
         while self.read(&mut Vec::new(), client).await? {}
-        let work = first_of(self.stdin.write_all(), self.process.wait(self.reactor));
-        with_deadline(self.reactor, client.deadline, work).await
+        with_deadline(self.reactor, client.deadline, self.process.wait(self.reactor)).await
     }
 }
 
@@ -117,22 +108,6 @@ impl PipeEnd {
         // Each end of a pipe has a mode of its own, so the script's still blocks.
         fd.set_mode(Mode::NonBlocking)?;
         Ok(Self { registration: reactor.register(fd.fd())?, fd })
-    }
-}
-
-impl ScriptInput<'_> {
-    /// Writes the rest of the body and closes the pipe. It never returns, so that it can run beside
-    /// whatever is really being waited for, and it may be dropped at any point and begun again.
-    async fn write_all<T>(&mut self) -> T {
-        while let Some(PipeEnd { registration, fd }) = &self.pipe
-            && !self.unwritten.is_empty()
-            && let Ok(count) =
-                registration.attempt(Interest::WRITE, || fd.write(self.unwritten)).await
-        {
-            self.unwritten = &self.unwritten[count..];
-        }
-        self.pipe = None;
-        pending().await
     }
 }
 

@@ -16,6 +16,10 @@ use crate::stop;
 /// What a pipe holds on both systems.
 pub const PIECE_BYTES: usize = 64 * 1024;
 
+/// How long a script may be silent before a client that has sent its FIN is probed.
+const FIRST_PROBE_DELAY: Duration = Duration::from_millis(100);
+const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
 /// The client has left, or we are leaving.
 pub const CLIENT_GONE: HttpError = Status::UNAVAILABLE.because("The connection is being closed.");
 pub const TIMED_OUT: HttpError =
@@ -25,13 +29,25 @@ pub struct ClientIo<'a> {
     pub reactor: &'a Reactor,
     pub socket: &'a Stream,
     registration: Registration,
-    /// Input that has been received, of which the first `consumed` bytes have been dealt with.
-    input: Vec<u8>,
-    consumed: usize,
+    /// See [`watch_for_close`](Self::watch_for_close).
+    probe: Probe,
+    /// For the summary.
+    pub bytes_sent: u64,
     has_input_ended: bool,
     has_response_ended: bool,
     time_limit: Duration,
     pub deadline: Instant,
+}
+
+/// A byte that can be sent before we know what the script will say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Probe {
+    /// Every response begins with `H`.
+    FirstByte,
+    FirstByteSent,
+    /// A chunk's size may begin with `0`.
+    LeadingZero,
+    Impossible,
 }
 
 /// Awaits `work`, unless `deadline` passes or a stop is requested first.
@@ -54,11 +70,9 @@ pub async fn with_deadline<T>(
 }
 
 impl<'a> ClientIo<'a> {
-    /// `input` is what came behind the request's head.
     pub fn new(
         reactor: &'a Reactor,
         socket: &'a Stream,
-        input: &[u8],
         time_limit: Duration,
     ) -> rawloop_platform::Result<Self> {
         socket.set_mode(Mode::NonBlocking)?;
@@ -66,8 +80,8 @@ impl<'a> ClientIo<'a> {
             reactor,
             socket,
             registration: reactor.register(socket.fd())?,
-            input: memory::try_copy(input)?,
-            consumed: 0,
+            probe: Probe::FirstByte,
+            bytes_sent: 0,
             has_input_ended: false,
             has_response_ended: false,
             time_limit,
@@ -79,47 +93,51 @@ impl<'a> ClientIo<'a> {
         self.deadline = Instant::now() + self.time_limit;
     }
 
-    pub async fn send(&self, mut bytes: &[u8]) -> Result<()> {
+    pub async fn send(&mut self, mut bytes: &[u8]) -> Result<()> {
+        if core::mem::replace(&mut self.probe, Probe::Impossible) == Probe::FirstByteSent {
+            bytes = &bytes[1..];
+        }
         while !bytes.is_empty() {
             let send = self.registration.attempt(Interest::WRITE, || self.socket.send(bytes));
             let send = async { send.await.or(Err(CLIENT_GONE)) };
             let count = with_deadline(self.reactor, self.deadline, send).await?;
+            self.bytes_sent += count as u64;
             bytes = &bytes[count..];
         }
         Ok(())
     }
 
-    /// What has been received and not consumed.
-    pub fn input(&self) -> &[u8] {
-        &self.input[self.consumed..]
-    }
-
-    pub fn consume(&mut self, count: usize) {
-        self.consumed += count;
-    }
-
-    /// Waits for more input. False if there will be none.
-    pub async fn recv(&mut self) -> Result<bool> {
-        self.input.drain(..core::mem::take(&mut self.consumed));
-        // The bytes go straight behind the others, so nothing is lost if this future is dropped.
-        let recv = self.registration.attempt(Interest::READ, || {
-            read_into(&mut self.input, |buffer| self.socket.recv(buffer))
-        });
-        let recv = async { recv.await.or(Err(CLIENT_GONE)) };
-        let count = with_deadline(self.reactor, self.deadline, recv).await?;
-        self.has_input_ended = count == 0;
-        Ok(count > 0)
+    /// Says that the next thing to be sent is a chunk's size.
+    pub fn expect_chunk(&mut self) {
+        self.probe = Probe::LeadingZero;
     }
 
     /// Discards input, and returns only to fail: when the client is found to have gone.
     ///
     /// A FIN does not show that, as a client may close its sending side and wait for the response.
-    pub async fn watch_for_reset<T>(&mut self) -> Result<T> {
+    /// But a socket that is really closed answers data with a reset, so one byte is sent early.
+    pub async fn watch_for_close<T>(&mut self) -> Result<T> {
         while !self.has_input_ended && !self.has_response_ended {
-            self.consumed = self.input.len();
-            self.recv().await?;
+            let discard = || self.socket.recv(&mut [0; 4096]);
+            let count = self.registration.attempt(Interest::READ, discard).await;
+            self.has_input_ended = count.or(Err(CLIENT_GONE))? == 0;
             // A client that never stops sending must not keep the script from being heard.
             self.reactor.yield_now().await;
+        }
+        let mut interval = FIRST_PROBE_DELAY;
+        while !self.has_response_ended {
+            self.reactor.sleep(interval).await;
+            interval = MAX_PROBE_INTERVAL.min(2 * interval);
+            self.socket.take_error().or(Err(CLIENT_GONE))?;
+            let (byte, afterwards) = match self.probe {
+                Probe::FirstByte => (b"H", Probe::FirstByteSent),
+                Probe::LeadingZero => (b"0", Probe::Impossible),
+                Probe::FirstByteSent | Probe::Impossible => continue,
+            };
+            if self.socket.send(byte) == Ok(1) {
+                self.probe = afterwards;
+                self.bytes_sent += 1;
+            }
         }
         pending().await
     }

@@ -3,51 +3,48 @@
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use core::time::Duration;
 
 use rawloop_platform::limits::DescriptorLimit;
-use rawloop_platform::memory;
+use rawloop_platform::process::{Pid, getpid};
 
 use super::environment;
 use crate::protocol::http::status::{Result, Status};
 
-const MAX_SCRIPTS: u64 = 64;
+use crate::server::{JobLimit, JobPermit};
+
+const MAX_SCRIPTS: usize = 64;
 
 pub struct CgiConfig {
     pub(super) time_limit: Duration,
     /// The part of our environment that scripts get.
     pub(super) inherited: Vec<CString>,
     pub(super) descriptor_limit: DescriptorLimit,
-    /// How many permits are out, over all threads and processes.
-    permits: &'static AtomicU64,
+    /// Where long bodies wait for their scripts.
+    pub temporary_dir: Vec<u8>,
+    /// The server's first process.
+    pub(super) server: Pid,
+    limit: JobLimit,
 }
-
-/// The right to hold a body and run a script.
-pub struct Permit(&'static AtomicU64);
 
 impl CgiConfig {
     /// Call it before the limit on descriptors is raised.
     pub fn new(time_limit: Duration, environment: &[&CStr]) -> rawloop_platform::Result<Self> {
+        let tmpdir = environment.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"TMPDIR="));
         Ok(Self {
             time_limit,
             inherited: environment::inherited(environment),
             descriptor_limit: DescriptorLimit::current()?,
-            permits: &memory::shared_counters(1)?[0],
+            temporary_dir: tmpdir.filter(|dir| !dir.is_empty()).unwrap_or(b"/tmp").into(),
+            server: getpid(),
+            limit: JobLimit::new(MAX_SCRIPTS)?,
         })
     }
 
-    pub(super) fn take_permit(&self) -> Result<Permit> {
-        let one_more = |count| (count < MAX_SCRIPTS).then_some(count + 1);
-        match self.permits.fetch_update(Relaxed, Relaxed, one_more) {
-            Ok(_) => Ok(Permit(self.permits)),
-            Err(_) => Err(Status::UNAVAILABLE.because("64 scripts are running already.")),
-        }
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+    pub fn take_permit(&self) -> Result<JobPermit> {
+        self.limit
+            .try_acquire()
+            .ok_or(Status::UNAVAILABLE.because("64 scripts are running already."))
     }
 }

@@ -14,7 +14,7 @@ use core::net::IpAddr;
 use rawloop_platform::socket::Stream;
 
 use super::client_io::CLIENT_GONE;
-use crate::protocol::http::request::{Method, Request, Version};
+use crate::protocol::http::request::{Method, Request, Version, split_port};
 use crate::protocol::http::site::Script;
 use crate::protocol::http::status::Result;
 use crate::protocol::http::target::Target;
@@ -45,13 +45,14 @@ pub fn of(
     request: &Request<'_>,
     Script { name, path_info }: &Script,
     root: &[u8],
-    body_bytes: usize,
+    body_bytes: u64,
     socket: &Stream,
 ) -> Result<Vec<CString>> {
     let target = Target::split(request.target)?;
     let local = socket.local_address()?;
     let peer = socket.peer_address().or(Err(CLIENT_GONE))?;
-    let host = target.host.map(str::as_bytes).or(request.value("host")).map(without_port);
+    let host =
+        target.host.map(str::as_bytes).or(request.value("host")).map(|host| split_port(host).0);
     let own_address = match local.ip().to_canonical() {
         IpAddr::V4(address) => address.to_string(),
         IpAddr::V6(address) => format!("[{address}]"),
@@ -68,20 +69,24 @@ pub fn of(
     set("SERVER_PORT", local.port().to_string().as_bytes());
     set("REMOTE_ADDR", peer_address.as_bytes());
     set("REMOTE_HOST", peer_address.as_bytes());
-    set("REQUEST_METHOD", request.method.name().as_bytes());
+    set("REQUEST_METHOD", request.method_name.as_bytes());
     set("SCRIPT_NAME", name);
     set("QUERY_STRING", target.query.unwrap_or_default().as_bytes());
     if !path_info.is_empty() {
         set("PATH_INFO", path_info);
-        set("PATH_TRANSLATED", &[root, path_info].concat());
+        // A script would take this for a file of the site, so it must not lead out of that.
+        if !path_info.split(|&byte| byte == b'/').any(|name| name == b"..") {
+            set("PATH_TRANSLATED", &[root, path_info].concat());
+        }
     }
-    if body_bytes > 0 || request.method == Method::Post {
+    if body_bytes > 0 || request.method == Method::Write {
         set("CONTENT_LENGTH", body_bytes.to_string().as_bytes());
     }
     if let Some(media_type) = request.value("content-type") {
         set("CONTENT_TYPE", media_type);
     }
-    // Not in the RFC, but scripts have come to expect them.
+    // Not in the RFC, but scripts have come to expect them. php-cgi will not run without the first.
+    set("REDIRECT_STATUS", b"200");
     set("DOCUMENT_ROOT", root);
     set("SCRIPT_FILENAME", &[root, name].concat());
     set("REQUEST_URI", request.target.as_bytes());
@@ -103,12 +108,4 @@ fn from_fields(request: &Request<'_>) -> BTreeMap<String, Vec<u8>> {
         value.extend(field.value);
     }
     variables
-}
-
-/// The colons of an IPv6 address are inside brackets.
-fn without_port(host: &[u8]) -> &[u8] {
-    match memchr::memrchr2(b':', b']', host) {
-        Some(colon) if host[colon] == b':' => &host[..colon],
-        _ => host,
-    }
 }

@@ -18,6 +18,7 @@ const TOO_LARGE: HttpError =
 const EMPTY: HttpError =
     Status::BAD_GATEWAY.because("The script's header has no Content-Type, Location or Status.");
 
+const MAX_SHOWN_BYTES: usize = 200;
 const NOT_PASSED_ON: [&str; 6] =
     ["status", "date", "connection", "keep-alive", "transfer-encoding", "upgrade"];
 
@@ -42,7 +43,9 @@ impl Head {
         let output = &output[..output.len().min(MAX_HEAD_BYTES)];
         match httparse::parse_headers(output, &mut [httparse::EMPTY_HEADER; MAX_FIELDS]) {
             Ok(httparse::Status::Complete((length, fields))) => {
-                Ok(Some((Self::new(fields)?, length)))
+                // A field with no value counts as not sent.
+                let fields = fields.iter().filter(|field| !field.value.is_empty());
+                Ok(Some((Self::new(&Vec::from_iter(fields.copied()))?, length)))
             }
             Ok(httparse::Status::Partial) if output.len() < MAX_HEAD_BYTES => Ok(None),
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => Err(TOO_LARGE),
@@ -80,6 +83,17 @@ impl Head {
         let length = if has_no_body { Some(0) } else { stated };
         Ok(Self::Response { code, reason: reason.into(), fields, length })
     }
+}
+
+/// The first line of `output` that makes its head malformed.
+pub fn malformed_line(output: &[u8]) -> Option<&[u8]> {
+    let mut length = 0;
+    let mut lines = output.split_inclusive(|&byte| byte == b'\n').take(MAX_FIELDS + 1);
+    let line = lines.find(|line| {
+        length += line.len();
+        Head::parse(&[&output[..length], b"\n"].concat()) == Err(MALFORMED)
+    })?;
+    Some(line[..line.len().min(MAX_SHOWN_BYTES)].trim_ascii_end())
 }
 
 /// `404 Not Found`, or just `404`. An interim status would leave the client waiting for another.

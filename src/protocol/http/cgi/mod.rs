@@ -1,25 +1,22 @@
 //! CGI (RFC 3875): a request is answered by a program, started for the purpose.
 //!
 //! It is a [`Job`], so it owns the connection to its end, and has an event loop of its own for the
-//! socket and the script's two pipes. The whole [`body`] is taken first, since a script must be
-//! told its length. Then the [`child`] is started with its [`environment`], the [`head`] of its
-//! output becomes ours, and the rest is passed on as it comes.
+//! socket and the script's output. The [`child`] is started with its [`environment`], the [`head`]
+//! of its output becomes ours, and the rest is passed on as it comes.
 //!
 //! Every wait has a deadline, and no script outlives its request's job.
 
-mod body;
 mod child;
 mod client_io;
 mod config;
 mod environment;
 mod head;
 
-use alloc::boxed::Box;
-use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt::Display;
+use core::time::Duration;
 
 use rawloop_platform::Errno;
 use rawloop_platform::socket::Stream;
@@ -30,24 +27,35 @@ pub use self::config::CgiConfig;
 use self::head::Head;
 use super::access_log;
 use super::clock::Clock;
-use super::reply::{Reply, Sent};
+use super::config::HttpConfig;
+use super::listing::Listing;
+use super::reply::{Reply, Sent, append_chunk};
 use super::request::{self, Body, Method, Request, Version};
-use super::site::{Script, Site};
+use super::site::{Remainder, Script, Site};
 use super::status::{HttpError, Result, Status};
 use super::tree::c_string;
+use super::upload::StoredBody;
 use crate::log::Escaped;
 use crate::reactor::EventLoop;
-use crate::server::{AfterJob, FilePart, Job, Log};
+use crate::server::{AfterJob, FilePart, Job, JobPermit, Log};
+use crate::stop;
 
 const MAX_REDIRECTS: usize = 10;
+const SERVER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const CRASHED: HttpError =
     Status::INTERNAL_ERROR.because("The script was killed before it finished.");
 
-/// Serves the request whose head is `head`, from the folder `root`.
-pub fn job(root: &[u8], config: Arc<CgiConfig>, is_quiet: bool, head: &[u8]) -> Job {
-    let site = Site::new(root);
-    let head = head.to_vec();
-    Box::new(move |socket, input, log| {
+/// Runs `script` for the request whose head is `head`.
+pub fn job(
+    permit: JobPermit,
+    config: Arc<HttpConfig>,
+    head: Vec<u8>,
+    script: Script,
+    body: StoredBody,
+) -> Job {
+    let body_file = body.file.as_ref().map(|file| file.keep());
+    let job = Job::new(permit, move |context| {
+        let socket = context.socket;
         let mut fields = request::field_storage();
         let Ok(Some(request)) = Request::parse(&head, &mut fields) else {
             return AfterJob::CloseNow;
@@ -55,35 +63,40 @@ pub fn job(root: &[u8], config: Arc<CgiConfig>, is_quiet: bool, head: &[u8]) -> 
         // By the time of the log line, the client may have had its response and closed.
         let peer = socket.peer_address().ok();
         let mut exchange = Exchange {
-            site,
-            config,
-            log,
+            site: Site::new(&config.root),
+            config: &config,
+            log: context.log,
             clock: Clock::default(),
             method: request.method,
             sent: None,
+            bytes_sent: 0,
             file: None,
         };
         let after = exchange
-            .run(socket, input, request)
+            .run(socket, request, script, body)
             .unwrap_or_else(|error| exchange.refuse_without_waiting(socket, error.into()));
-        if !is_quiet {
+        if !config.is_quiet {
             let sent = exchange.sent.unwrap_or_default();
             access_log::write(exchange.log, &exchange.clock, peer, &head, sent);
         }
+        let bytes_sent = exchange.bytes_sent;
+        context.count_sent(bytes_sent);
         after
-    })
+    });
+    job.keep(body_file)
 }
 
 /// One request and its response.
 struct Exchange<'a> {
     site: Site,
-    config: Arc<CgiConfig>,
+    config: &'a HttpConfig,
     log: &'a mut Log,
     clock: Clock,
     /// The client's, which a script's redirect does not change.
     method: Method,
     /// It is there once a status has been sent, so that no other can be.
     sent: Option<Sent>,
+    bytes_sent: u64,
     /// The body, if a script has redirected to a large file. The server sends that.
     file: Option<FilePart>,
 }
@@ -93,14 +106,22 @@ impl Exchange<'_> {
     fn run(
         &mut self,
         socket: &Stream,
-        input: &[u8],
         request: Request<'_>,
+        script: Script,
+        body: StoredBody,
     ) -> rawloop_platform::Result<AfterJob> {
         let mut event_loop = EventLoop::new()?;
         let reactor = event_loop.reactor();
-        let mut client = ClientIo::new(&reactor, socket, input, self.config.time_limit)?;
+        // A server that is killed cannot tell its children to stop.
+        let server = self.config.cgi.server;
+        reactor.every(SERVER_CHECK_INTERVAL, move |_, _| {
+            if !server.exists() {
+                stop::request();
+            }
+        });
+        let mut client = ClientIo::new(&reactor, socket, self.config.cgi.time_limit)?;
         let result = event_loop.run_until_ready(async {
-            match self.serve(&mut client, request).await {
+            match self.serve(&mut client, request, script, body).await {
                 Err(error) if self.sent.is_none() => {
                     client.restart_clock();
                     client.send(&self.format_response(|reply| reply.refuse(error))).await
@@ -108,6 +129,7 @@ impl Exchange<'_> {
                 result => result,
             }
         })?;
+        self.bytes_sent = client.bytes_sent;
         // A response that broke off ends with a reset, or HTTP/1.0 would take it for the whole.
         if result.is_err() && !client.has_response_ended() {
             let _ = socket.reset_on_close();
@@ -124,31 +146,57 @@ impl Exchange<'_> {
         AfterJob::Close
     }
 
-    /// Serves `first`, and then each target that a script redirects to.
-    async fn serve(&mut self, client: &mut ClientIo<'_>, first: Request<'_>) -> Result<()> {
-        let mut redirect: Option<String> = None;
-        for _ in 0..=MAX_REDIRECTS {
-            let request = match &redirect {
-                None => first,
-                Some(target) => {
-                    Request { method: Method::Get, target, body: Body::Absent, ..first }
-                }
+    /// Runs `script`, and then serves each target that a script redirects to.
+    async fn serve(
+        &mut self,
+        client: &mut ClientIo<'_>,
+        first: Request<'_>,
+        script: Script,
+        body: StoredBody,
+    ) -> Result<()> {
+        let mut redirect = self.run_script(client, &script, &first, body).await?;
+        for _ in 0..MAX_REDIRECTS {
+            let Some(target) = &redirect else { return Ok(()) };
+            let request = Request {
+                method: Method::Get,
+                method_name: "GET",
+                target,
+                body: Body::Absent,
+                ..first
             };
             self.clock.tick();
             let mut bytes = Vec::new();
-            let mut reply = Reply::new(&mut bytes, &self.clock);
-            reply.begin(self.method, None);
-            let Some(script) = self.site.respond(&request, &mut reply) else {
-                self.sent = Some(reply.sent);
-                self.file = reply.file;
-                return client.send(&bytes).await;
+            let mut reply = Reply::new(&mut bytes, &self.clock, &self.config.extra_fields);
+            reply.begin(self.method, first.version, false);
+            let listing = match self.site.respond(&request, &mut reply) {
+                Some(Remainder::Script(script)) => {
+                    redirect =
+                        self.run_script(client, &script, &request, StoredBody::default()).await?;
+                    continue;
+                }
+                Some(Remainder::Listing(listing)) => Some(listing),
+                None => None,
             };
-            redirect = self.run_script(client, &script, &request).await?;
-            if redirect.is_none() {
-                return Ok(());
-            }
+            self.sent = Some(reply.sent);
+            self.file = reply.file;
+            client.send(&bytes).await?;
+            return match listing {
+                Some(listing) => self.send_listing(client, *listing).await,
+                None => Ok(()),
+            };
         }
-        Err(Status::INTERNAL_ERROR.because("The script's redirects go round in a circle."))
+        let circle = Status::INTERNAL_ERROR.because("The script's redirects go round in a circle.");
+        redirect.map_or(Ok(()), |_| Err(circle))
+    }
+
+    async fn send_listing(&self, client: &mut ClientIo<'_>, mut listing: Listing) -> Result<()> {
+        let mut is_whole = false;
+        while !is_whole {
+            let mut part = Vec::new();
+            is_whole = listing.write_part(&self.site.files, &mut part)?;
+            client.send(&part).await?;
+        }
+        Ok(())
     }
 
     /// Gives the target to serve instead, if the script names one.
@@ -157,17 +205,16 @@ impl Exchange<'_> {
         client: &mut ClientIo<'_>,
         script: &Script,
         request: &Request<'_>,
+        body: StoredBody,
     ) -> Result<Option<String>> {
-        let _permit = self.config.take_permit()?;
-        let body = body::receive(client, request).await?;
-        let root = self.site.root();
+        let HttpConfig { root, cgi, .. } = self.config;
         let program = c_string(&[root, &script.name])?;
-        let mut variables = environment::of(request, script, root, body.len(), client.socket)?;
-        variables.extend_from_slice(&self.config.inherited);
+        let mut variables = environment::of(request, script, root, body.length, client.socket)?;
+        variables.extend_from_slice(&cgi.inherited);
 
         client.restart_clock();
-        let limit = self.config.descriptor_limit;
-        let started = Child::start(client.reactor, &program, &variables, limit, &body);
+        let started =
+            Child::start(client.reactor, &program, &variables, cgi.descriptor_limit, body);
         let mut child = started.map_err(|error| {
             let hint = match error {
                 Errno::ENOENT | Errno::ENOEXEC => "; check its #! line, which must not end in CRLF",
@@ -176,7 +223,7 @@ impl Exchange<'_> {
             self.log_error(script, format_args!("cannot start it: {error}{hint}"));
             Status::INTERNAL_ERROR.because("The script cannot be started; the log says why.")
         })?;
-        let result = self.forward_output(client, &mut child, request.version).await;
+        let result = self.forward_output(client, &mut child, script, request.version).await;
         if let Err(error) = result
             && error != CLIENT_GONE
         {
@@ -189,13 +236,19 @@ impl Exchange<'_> {
         &mut self,
         client: &mut ClientIo<'_>,
         child: &mut Child<'_>,
+        script: &Script,
         version: Version,
     ) -> Result<Option<String>> {
         // Read until the script's head is whole.
         let mut output = Vec::new();
         let (head, head_bytes) = loop {
             let has_more = child.read(&mut output, client).await?;
-            match Head::parse(&output)? {
+            let parsed = Head::parse(&output).inspect_err(|_| {
+                if let Some(line) = head::malformed_line(&output) {
+                    self.log_error(script, format_args!("it wrote \"{}\"", line.escape_ascii()));
+                }
+            });
+            match parsed? {
                 Some(parsed) => break parsed,
                 None if has_more => {}
                 None => return Err(head::UNFINISHED),
@@ -235,21 +288,20 @@ impl Exchange<'_> {
         length: Option<u64>,
         is_chunked: bool,
     ) -> Result<()> {
-        let sent = self.sent.get_or_insert_default();
+        let body_bytes = self.sent.get_or_insert_default().body_bytes.insert(0);
         loop {
-            let bytes_left = length.unwrap_or(u64::MAX) - sent.body_bytes;
+            let bytes_left = length.unwrap_or(u64::MAX) - *body_bytes;
             output.truncate(bytes_left.try_into().unwrap_or(usize::MAX));
-            sent.body_bytes += output.len() as u64;
-            // A chunk of no bytes would mean the end.
-            if is_chunked && !output.is_empty() {
-                unsent.extend_from_slice(format!("{:x}\r\n", output.len()).as_bytes());
-                output.extend_from_slice(b"\r\n");
-            }
-            unsent.append(&mut output);
+            *body_bytes += output.len() as u64;
+            append_chunk(&mut unsent, &output, is_chunked)?;
             client.send(&unsent).await?;
+            output.clear();
             unsent.clear();
+            if is_chunked {
+                client.expect_chunk();
+            }
 
-            if Some(sent.body_bytes) == length {
+            if Some(*body_bytes) == length {
                 return Ok(());
             }
             if !child.read(&mut output, client).await? {
@@ -266,8 +318,8 @@ impl Exchange<'_> {
     fn format_response(&mut self, write: impl FnOnce(&mut Reply<'_>)) -> Vec<u8> {
         self.clock.tick();
         let mut bytes = Vec::new();
-        let mut reply = Reply::new(&mut bytes, &self.clock);
-        reply.begin(self.method, None);
+        let mut reply = Reply::new(&mut bytes, &self.clock, &self.config.extra_fields);
+        reply.begin(self.method, Version::Http11, false);
         write(&mut reply);
         self.sent = Some(reply.sent);
         bytes
