@@ -31,7 +31,8 @@ impl Job {
         Self { permit, keep: None, work: Box::new(work) }
     }
 
-    /// Leaves one more descriptor open for it, as [`keep`](rawloop_platform::OwnedFd::keep) has named it.
+    /// Leaves one more descriptor open for it, as [`keep`](rawloop_platform::OwnedFd::keep) has
+    /// named it.
     pub fn keep(self, keep: Option<Keep>) -> Self {
         Self { keep, ..self }
     }

@@ -48,6 +48,8 @@
 //!   descriptors, threads or processes costs a client or a pause, never the server.
 //! - **A clean stop** on SIGINT, SIGTERM, SIGQUIT or SIGHUP, which leaves no child behind.
 //!
+//! A long reply is made in parts with [`NextAction::Resume`], and work that may block is a [`Job`].
+//!
 //! A protocol answers its own client only. It cannot send to another, or at a time of its choosing;
 //! for that, use the [`EventLoop`](crate::EventLoop).
 
