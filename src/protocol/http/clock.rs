@@ -50,7 +50,10 @@ pub fn format(time: Duration) -> String {
 
 /// `1994-11-06 08:49`.
 pub fn to_the_minute(time: Duration) -> impl core::fmt::Display {
-    timestamp(time).strftime("%F %R")
+    let time = Offset::UTC.to_datetime(timestamp(time));
+    core::fmt::from_fn(move |out| {
+        write!(out, "{} {:02}:{:02}", time.date(), time.hour(), time.minute())
+    })
 }
 
 /// Takes the two obsolete forms too, as RFC 9110 requires.

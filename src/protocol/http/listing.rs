@@ -72,8 +72,13 @@ impl Listing {
 
     /// Does a bounded piece of work, which may add to `output`. True if the page is now whole.
     pub fn write_part(&mut self, tree: &Tree, output: &mut Vec<u8>) -> Result<bool> {
+        // Two reads take in all of a small folder, whose rows can then follow at once.
+        for _ in 0..2 {
+            if !self.is_sorted {
+                self.read_names()?;
+            }
+        }
         if !self.is_sorted {
-            self.read_names()?;
             return Ok(false);
         }
         self.write_rows(tree);

@@ -119,8 +119,7 @@ impl Http {
             None if keeps_alive => NextAction::Continue,
             None => NextAction::Close,
             Some(Remainder::Listing(listing)) => {
-                *state = State::Listing { listing, keeps_alive };
-                NextAction::Resume
+                self.continue_listing(listing, keeps_alive, state, session)
             }
             Some(Remainder::Script(script)) => {
                 // A client that has sent `Expect` holds its body back until it is told to go on.
@@ -135,6 +134,27 @@ impl Http {
         };
         self.log(head, sent, session);
         action
+    }
+
+    /// Writes one part. Even after the last, a request that is behind it waits for another turn.
+    fn continue_listing(
+        &self,
+        mut listing: Box<Listing>,
+        keeps_alive: bool,
+        state: &mut State,
+        session: &mut Session<'_>,
+    ) -> NextAction {
+        session.reset_idle_timeout();
+        match listing.write_part(&self.site.files, session.output()) {
+            Ok(false) => {
+                *state = State::Listing { listing, keeps_alive };
+                NextAction::Resume
+            }
+            Ok(true) if keeps_alive && session.input().is_empty() => NextAction::Continue,
+            Ok(true) if keeps_alive => NextAction::Resume,
+            // After an error, the lack of a last chunk tells that the page is cut short.
+            Ok(true) | Err(_) => NextAction::Close,
+        }
     }
 
     /// Takes more of the body and, once that is whole, starts the script.
@@ -211,15 +231,8 @@ impl Protocol for Http {
         match core::mem::take(state) {
             State::BetweenRequests => self.on_head(session.input(), state, session),
             State::Uploading(call) => self.continue_upload(call, state, session),
-            State::Listing { mut listing, keeps_alive } => {
-                session.reset_idle_timeout();
-                match listing.write_part(&self.site.files, session.output()) {
-                    Ok(false) => *state = State::Listing { listing, keeps_alive },
-                    Ok(true) if keeps_alive => {}
-                    // After an error, the lack of a last chunk tells that the page is cut short.
-                    Ok(true) | Err(_) => return NextAction::Close,
-                }
-                NextAction::Resume
+            State::Listing { listing, keeps_alive } => {
+                self.continue_listing(listing, keeps_alive, state, session)
             }
         }
     }

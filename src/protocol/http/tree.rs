@@ -13,8 +13,8 @@ use alloc::borrow::Cow;
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 
-use rawloop_platform::dir;
 use rawloop_platform::file::{File, FileId, FileType, Metadata};
+use rawloop_platform::{Errno, dir};
 
 use super::status::{HttpError, MISSING, Result, Status};
 
@@ -25,7 +25,7 @@ pub const IN_CGI_BIN: HttpError = Status::FORBIDDEN
 
 const HIDDEN: HttpError = MISSING.logged_as("A name that begins with a dot is hidden.");
 const BAD_LINK: HttpError =
-    MISSING.logged_as("A link leads out of the folder, to a special file, or nowhere.");
+    MISSING.logged_as("A link leads out of the folder, to a special file, or in a circle.");
 
 /// A folder and what is below it.
 pub struct Tree {
@@ -74,6 +74,10 @@ impl Tree {
                 return Err(HIDDEN);
             }
             length += 1 + name.len();
+        }
+        // If the path leads nowhere even with every link followed, one call can say so.
+        if Metadata::of(&c_string(&[&self.top, names])?) == Err(Errno::ENOENT) {
+            return Err(MISSING);
         }
         let mut path = Cow::from(names);
         for _ in 0..=MAX_LINKS {
