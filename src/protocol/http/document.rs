@@ -18,8 +18,9 @@ use super::status::{Result, Status};
 use super::{clock, range};
 use crate::server::FilePart;
 
-/// Up to this size, copying a file behind its header costs less than a call of `sendfile`.
-const SMALL_BYTES: u64 = 32 * 1024;
+/// Up to this size, copying a cached file behind its header costs less than opening it for
+/// `sendfile`.
+const SMALL_BYTES: u64 = 64 * 1024;
 /// File times come from a clock that moves with the kernel's tick, which is at most 10 ms.
 const FINE_STEP: Duration = Duration::from_millis(20);
 /// On a file system that keeps no fractions: HFS+ counts seconds, and FAT pairs of them.
