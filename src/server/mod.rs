@@ -48,6 +48,8 @@
 //!   descriptors, threads or processes costs a client or a pause, never the server.
 //! - **A clean stop** on SIGINT, SIGTERM, SIGQUIT or SIGHUP, which leaves no child behind.
 //!
+//! A long reply is made in parts with [`NextAction::Resume`], and work that may block is a [`Job`].
+//!
 //! A protocol answers its own client only. It cannot send to another, or at a time of its choosing;
 //! for that, use the [`EventLoop`](crate::EventLoop).
 
@@ -64,10 +66,12 @@ mod counters;
 mod engine;
 mod idle;
 mod instance;
+mod job;
 mod launch;
 mod listen;
 mod model;
 mod notice;
+mod pending;
 mod protocol;
 mod response;
 mod runtime;
@@ -77,9 +81,10 @@ mod thread_context;
 mod workers;
 
 pub use self::builder::Server;
+pub use self::job::{AfterJob, Job, JobContext, JobLimit, JobPermit};
 pub use self::model::Model;
 pub use self::notice::{Notice, NoticeKind};
-pub use self::protocol::{AfterJob, Job, NextAction, Protocol};
+pub use self::protocol::{NextAction, Protocol};
 pub use self::response::MAX_UNCONSUMED_BYTES;
 pub use self::runtime::Runtime;
 pub use self::session::{FilePart, Session};
