@@ -8,17 +8,22 @@
 
 extern crate alloc;
 
+use alloc::ffi::CString;
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use core::ffi::CStr;
 use core::time::Duration;
 
+use rawloop::platform::command::Command;
 use rawloop::platform::file::File;
-use rawloop::platform::process::{ExitCode, getpid};
+use rawloop::platform::process::{ExitCode, WaitStatus, getpid};
 use rawloop::platform::runtime::{Startup, Threads};
-use rawloop::platform::{Result, stdout, time};
-use rawloop::{EventLoop, Instant, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream};
+use rawloop::platform::{Result, children, dir, stderr, stdin, stdout, time};
+use rawloop::{
+    EventLoop, Instant, Interest, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream,
+};
 
 rawloop::platform::main!(main);
 
@@ -36,6 +41,7 @@ fn tour(mechanism: Mechanism, threads: Threads) -> Result<()> {
     timers(&mut event_loop)?;
     pool_and_signal(&mut event_loop, threads)?;
     null_device(&mut event_loop)?;
+    named_fifo(mechanism)?;
     event_loop.block_on(echo)??;
     let statistics = event_loop.statistics();
     assert_eq!((statistics.timers, statistics.pool_jobs, statistics.errors), (5, 4, 0));
@@ -107,4 +113,44 @@ async fn echo(reactor: Reactor) -> Result<()> {
     assert_eq!(&reply[..count], b"hello");
     drop(client);
     server.await?
+}
+
+/// macOS tells neither kqueue nor `poll` when the last writer of a named FIFO has gone.
+fn named_fifo(mechanism: Mechanism) -> Result<()> {
+    let path = CString::new(format!("/tmp/rawloop-fifo-{}", getpid())).unwrap();
+    shell(c"mkfifo $0", &path)?;
+    let reader = dir::open_nofollow(None, &path)?;
+    let writer = File::create(&path)?;
+    shell(c"rm $0", &path)?;
+
+    let mut event_loop = EventLoop::with(Options { mechanism, ..Options::default() })?;
+    event_loop.at(Instant::now() + STEP, move |_| writer.write_all(b"last words"));
+    let reactor = event_loop.reactor();
+    let registration = reactor.register(reader.fd())?;
+    let read_all = async move {
+        let mut total = 0;
+        let read = || reader.read(&mut [0; 64]);
+        while let count @ 1.. = registration.attempt(Interest::READ, read).await.unwrap() {
+            total += count;
+        }
+        drop(registration);
+        total
+    };
+    let total =
+        event_loop.block_on(async move |reactor| reactor.timeout(STEP * 1000, read_all).await)?;
+    assert_eq!(total, Ok(10));
+    Ok(())
+}
+
+fn shell(commands: &CStr, argument: &CStr) -> Result<()> {
+    let command = Command {
+        program: c"/bin/sh",
+        arguments: &[c"sh", c"-c", commands, argument].map(CString::from),
+        environment: &[],
+        directory: None,
+        stdio: [stdin(), stdout(), stderr()],
+        own_group: false,
+    };
+    assert_eq!(children::wait(command.spawn()?)?, WaitStatus::Exited(ExitCode::SUCCESS));
+    Ok(())
 }
