@@ -36,14 +36,6 @@ pub fn open_to_search(dir: Option<&File>, path: &CStr) -> Result<File> {
     os::dir::open_to_search(dir.map_or(AT_FDCWD, |dir| dir.fd()), path)
 }
 
-/// Like [`open_nofollow`], but no name in all of `path` may be a link. Linux has this from 5.6
-/// on, and a sandbox may refuse it.
-///
-/// <https://man7.org/linux/man-pages/man2/openat2.2.html>
-pub fn open_no_symlinks(path: &CStr) -> Result<File> {
-    os::dir::open_no_symlinks(path)
-}
-
 /// The absolute path, free of links and of `..`, of what `path` leads to. On macOS that is opened
 /// for a moment, which a FIFO's writer would notice.
 ///

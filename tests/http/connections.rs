@@ -121,3 +121,23 @@ fn stalled_downloads_hold_up_nobody_and_take_no_memory(model: &str) {
     let memory: u64 = family_of(site.server.pid()).iter().map(|it| it.resident_bytes).sum();
     assert!(memory < 20 << 20 || !is_native(), "{memory} bytes");
 }
+
+for_models!(event: a_pipeline_of_lookups_gives_way);
+
+fn a_pipeline_of_lookups_gives_way(model: &str) {
+    let site = Site::new(model, "");
+    let [greedy, polite] = [(); 2].map(|()| site.server.connect());
+    for client in [&greedy, &polite] {
+        client.send(request("GET", "/hello.txt", ""));
+        Response::read(client);
+    }
+    site.server.while_suspended(|| {
+        greedy.send(request("GET", "/nothing", "").repeat(400));
+        polite.send(request("GET", "/hello.txt?polite", ""));
+    });
+    (0..400).for_each(|_| assert_eq!(Response::read(&greedy).status, 404));
+    site.server.wait_for("polite");
+    let log = site.server.output();
+    let served_before = log.split("polite").next().unwrap().matches("/nothing").count();
+    assert!(served_before <= 100, "{served_before}");
+}

@@ -29,6 +29,34 @@ fn a_loop_runs_under_valgrind() {
     }
 }
 
+/// accept(2) lists errors that belong to one connection. strace makes the first call give each.
+#[test]
+#[cfg(target_os = "linux")]
+fn accept_passes_over_a_connection_that_has_failed() {
+    if std::env::var_os("RAWLOOP_ALONE").is_some() {
+        let accept = async |reactor: Reactor| {
+            let listener = rawloop::TcpListener::bind(&reactor, ([127, 0, 0, 1], 0).into())?;
+            let _client = TcpStream::connect(listener.local_address()?).unwrap();
+            listener.accept().await.map(drop)
+        };
+        return assert_eq!(EventLoop::new().unwrap().block_on(accept), Ok(Ok(())));
+    }
+    let errors = "ECONNABORTED ENETDOWN EPROTO ENOPROTOOPT EHOSTDOWN ENONET EHOSTUNREACH \
+                  EOPNOTSUPP ENETUNREACH";
+    for error in errors.split(' ') {
+        let mut strace = std::process::Command::new("strace");
+        strace.args(["-f", "-e", "trace=accept4", "-e"]);
+        strace.arg(format!("inject=accept4:error={error}:when=1")).env("RAWLOOP_ALONE", "1");
+        strace.arg(std::env::current_exe().unwrap()).arg(thread::current().name().unwrap());
+        let Ok(ran) = strace.output() else {
+            crate::skip::skip("strace");
+            return;
+        };
+        let was_injected = String::from_utf8_lossy(&ran.stderr).contains("INJECTED");
+        assert!(ran.status.success() && was_injected, "{error}: {ran:?}");
+    }
+}
+
 /// Counts for each thread apart, which needs thread-local storage to be in order.
 struct Counting;
 

@@ -6,24 +6,15 @@ use core::mem::offset_of;
 
 use super::abi;
 pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW};
-use crate::dir::SAFE_OPEN_FLAGS;
+
 use crate::file::{AT_FDCWD, File};
-use crate::{Fd, OwnedFd, Result};
+use crate::{Fd, Result};
 
 pub(crate) const PATH_MAX: usize = abi::PATH_MAX as usize;
 
 pub(crate) const LENGTH_AT: usize = offset_of!(abi::linux_dirent64, d_reclen);
 pub(crate) const TYPE_AT: usize = offset_of!(abi::linux_dirent64, d_type);
 pub(crate) const NAME_AT: usize = offset_of!(abi::linux_dirent64, d_name);
-
-pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
-    let flags = (SAFE_OPEN_FLAGS | abi::O_CLOEXEC).into();
-    let resolve = abi::RESOLVE_NO_SYMLINKS.into();
-    let how = abi::open_how { flags, mode: 0, resolve };
-    // SAFETY: the kernel reads `path` up to its NUL, and one `struct open_how`.
-    unsafe { syscall!(openat2, AT_FDCWD, path, &how, size_of_val(&how)) }
-        .map(|fd| File(OwnedFd::from_syscall(fd)))
-}
 
 pub(crate) fn open_to_search(dir: Fd, path: &CStr) -> Result<File> {
     File::open_at(dir, path, abi::O_PATH | abi::O_DIRECTORY | O_NOFOLLOW)

@@ -7,7 +7,7 @@ use crate::file::{AT_FDCWD, File};
 use crate::{Errno, Fd, Result};
 
 constants! { u32:
-    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, O_NOFOLLOW_ANY = 0x2000_0000,
+    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000,
     O_DIRECTORY = 0x10_0000, O_SEARCH = 0x4010_0000, F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
 }
 constants! { usize: PATH_MAX = 1024 }
@@ -23,10 +23,6 @@ const _: () = {
     assert!(TYPE_AT == offset_of!(libc::dirent, d_type));
     assert!(NAME_AT == offset_of!(libc::dirent, d_name));
 };
-
-pub(crate) fn open_no_symlinks(path: &CStr) -> Result<File> {
-    File::open_at(AT_FDCWD, path, SAFE_OPEN_FLAGS | O_NOFOLLOW_ANY)
-}
 
 pub(crate) fn open_to_search(dir: Fd, path: &CStr) -> Result<File> {
     open_to_read_or_search(dir, path, O_DIRECTORY | O_NOFOLLOW)

@@ -46,13 +46,14 @@ pub(super) fn arguments(call: &Call) -> impl Display {
             | "getdents64" | "getdirentries64" | "exit" | "exit_group" => write!(out, "{fd}"),
             "listen" | "dup2" | "dup3" | "setpgid" | "munmap" => call.numbers(2).fmt(out),
             "pwrite" | "pwrite64" => write!(out, "{fd}, {} bytes", call.bits(2)),
-            "openat" | "openat2" | "unlinkat" | "readlinkat" | "newfstatat" | "fstatat"
-            | "fstatat64" => write!(
-                out,
-                "{}, {}",
-                named(call.bits(0), &[(abi::AT_FDCWD as u32, "AT_FDCWD")]),
-                call.path(1)
-            ),
+            "openat" | "unlinkat" | "readlinkat" | "newfstatat" | "fstatat" | "fstatat64" => {
+                write!(
+                    out,
+                    "{}, {}",
+                    named(call.bits(0), &[(abi::AT_FDCWD as u32, "AT_FDCWD")]),
+                    call.path(1)
+                )
+            }
             "execve" | "chdir" => call.path(0).fmt(out),
             "ioctl" => write!(out, "{fd}, {}", named(call.bits(1), REQUESTS)),
             "fcntl" => write!(

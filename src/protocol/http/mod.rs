@@ -39,6 +39,10 @@ use self::status::{HttpError, Status};
 use self::upload::{LARGE_BODY, Upload};
 use crate::server::{NextAction, Protocol, Session};
 
+/// A path through many links takes hundreds of calls, so a pipeline gives way to other clients
+/// after this many requests that had to be looked up.
+const MAX_LOOKUPS_PER_STEP: usize = 4;
+
 /// The HTTP protocol.
 pub struct Http {
     config: Arc<HttpConfig>,
@@ -115,7 +119,10 @@ impl Http {
         if let Some(part) = file {
             session.send_file(part);
         }
+        let has_had_its_turn =
+            self.site.cache_misses >= MAX_LOOKUPS_PER_STEP && !session.input().is_empty();
         let action = match remainder {
+            None if keeps_alive && has_had_its_turn => NextAction::Resume,
             None if keeps_alive => NextAction::Continue,
             None => NextAction::Close,
             Some(Remainder::Listing(listing)) => {
@@ -226,6 +233,7 @@ impl Protocol for Http {
         if self.read_id != Some(session.read_id()) {
             self.read_id = Some(session.read_id());
             self.clock.tick();
+            self.site.cache_misses = 0;
             self.site.cache.distrust_all(self.clock.now);
         }
         match core::mem::take(state) {

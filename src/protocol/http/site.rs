@@ -31,6 +31,8 @@ pub struct Site {
     pub files: Tree,
     scripts: Tree,
     pub cache: Cache,
+    /// How many requests the cache has not answered, since this was last reset.
+    pub cache_misses: usize,
 }
 
 /// What is left to do for a request.
@@ -64,6 +66,7 @@ impl Site {
             files: Tree { top: root.into(), excluded_dir: scripts.clone() },
             scripts: Tree { top: scripts, excluded_dir: root.into() },
             cache: Cache::default(),
+            cache_misses: 0,
         }
     }
 
@@ -86,6 +89,7 @@ impl Site {
             document.respond(request, reply);
             return Ok(None);
         }
+        self.cache_misses += 1;
         let mut path = Path::default();
         if let Some(script) = self.decode_up_to_script(target.path, &mut path)? {
             return Ok(Some(Remainder::Script(script)));
