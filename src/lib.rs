@@ -151,7 +151,8 @@
 //!     thread::spawn(work);
 //!     Ok(())
 //! });
-//! pool.submit(|| std::fs::metadata("/"), |_, found| found.map(|metadata| assert!(metadata.is_dir())))?;
+//! let look = || std::fs::metadata("/");
+//! pool.submit(look, |_, found| found.map(|metadata| assert!(metadata.is_dir())))?;
 //! event_loop.spawn(async move { assert_eq!(pool.run(|| 6 * 7).await, Ok(42)) });
 //!
 //! let remote = event_loop.remote();

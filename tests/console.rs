@@ -6,7 +6,11 @@ use std::process::Stdio;
 
 use crate::support::*;
 
-for_models!(event: commands_are_answered_while_clients_are_connected, the_server_outlives_any_kind_of_input, a_terminal_gives_commands);
+for_models!(event:
+    commands_are_answered_while_clients_are_connected,
+    the_server_outlives_any_kind_of_input,
+    a_terminal_gives_commands,
+);
 
 fn with_stdin(model: &str, stdin: impl Into<Stdio>) -> Server {
     let mut command = rawloop(&format!("servers 0 --stdin --quiet --model {model}"));

@@ -6,7 +6,11 @@ use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-for_models!(all: a_silent_client_is_closed_but_never_early, activity_restarts_the_timeout, a_client_that_never_reads_is_closed);
+for_models!(all:
+    a_silent_client_is_closed_but_never_early,
+    activity_restarts_the_timeout,
+    a_client_that_never_reads_is_closed,
+);
 
 for_models!(all: input_that_waited_through_a_pause_is_served);
 

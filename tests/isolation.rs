@@ -25,7 +25,10 @@ for_models!(all:
     urgent_data_does_not_end_a_stream,
 );
 
-for_models!(event: more_stuck_clients_than_buffers_hold_up_nobody, more_lines_than_a_ring_holds_are_all_answered);
+for_models!(event:
+    more_stuck_clients_than_buffers_hold_up_nobody,
+    more_lines_than_a_ring_holds_are_all_answered,
+);
 
 fn a_partial_line_holds_up_nobody(model: &str) {
     let server = Server::echo(model, "");

@@ -4,7 +4,10 @@ use std::fs;
 
 use crate::support::*;
 
-for_models!(all: a_flood_of_newlines_makes_little_log_and_loses_no_count, a_full_log_file_stops_nothing);
+for_models!(all:
+    a_flood_of_newlines_makes_little_log_and_loses_no_count,
+    a_full_log_file_stops_nothing,
+);
 
 fn a_flood_of_newlines_makes_little_log_and_loses_no_count(model: &str) {
     let mut server = Server::echo(model, "");

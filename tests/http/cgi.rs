@@ -4,7 +4,11 @@ use std::net::Shutdown;
 
 use super::*;
 
-for_models!(all: a_body_goes_through_a_script, a_script_starts_clean, every_method_reaches_a_script);
+for_models!(all:
+    a_body_goes_through_a_script,
+    a_script_starts_clean,
+    every_method_reaches_a_script,
+);
 
 pub const HEADER: &str = "printf 'Content-Type: text/plain\\n\\n'";
 
