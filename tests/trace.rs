@@ -52,6 +52,11 @@ fn strace_sees_the_same_calls_in_the_same_order(model: &str) {
             let list = calls.entry(thread.into()).or_default();
             list.extend(call_name(line.trim_start()).map(String::from));
         }
+        // Once a stop has set the alarm, a tick can fall between a call and its line of the trace.
+        for list in calls.values_mut() {
+            let alarm = list.iter().position(|name| name == "setitimer").unwrap_or(list.len());
+            list[alarm..].sort_by_key(|name| name == "rt_sigreturn");
+        }
         calls
     };
     let ours =
