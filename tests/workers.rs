@@ -113,13 +113,14 @@ fn a_server_none_of_whose_workers_can_serve_gives_up() {
 #[test]
 fn an_idle_ring_does_not_count_as_waiting_for_a_disk() {
     const NO_IOWAIT: u64 = 1 << 7;
+    const FEAT_NO_IOWAIT: u32 = 1 << 17;
     let Some(strace) = Strace::new().filter(|_| has_uring()) else { return };
     let options = "-e trace=io_uring_enter -e raw=io_uring_enter";
     let mut server = Server::start(strace.rawloop(options, "servers 0 --model uring"));
     server.crowd(1);
     server.stop();
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let has_flag = (number_after("", &release), number_after(".", &release)) >= (6, 15);
+    // It came with Linux 6.15, and some older kernels have been given it since.
+    let has_flag = uring_features().unwrap() & FEAT_NO_IOWAIT != 0;
     let flags = strace.lines()[0].split(", ").nth(3).unwrap().replace("0x", "");
     assert_eq!(u64::from_str_radix(&flags, 16).unwrap() & NO_IOWAIT != 0, has_flag);
 }

@@ -109,19 +109,25 @@ pub fn is_for_macos() -> bool {
 /// Whether the kernel has the io_uring of Linux 6.1. It is asked directly, since the product's word
 /// would turn the tests of a broken ring green.
 pub fn kernel_has_uring() -> bool {
+    uring_features().is_some()
+}
+
+/// The `IORING_FEAT_` bits of such a ring.
+pub fn uring_features() -> Option<u32> {
     #[cfg(target_os = "linux")]
     if is_native() {
         const SINGLE_ISSUER_AND_DEFER_TASKRUN: u32 = 1 << 12 | 1 << 13;
-        // `struct io_uring_params` is 120 bytes, and its third word is the flags.
+        // `struct io_uring_params` is 120 bytes, with the flags third and the features sixth.
         let mut parameters = [0u32; 30];
         parameters[2] = SINGLE_ISSUER_AND_DEFER_TASKRUN;
         // SAFETY: the kernel reads and writes one such struct, and the ring is closed at once.
-        return unsafe {
+        let has_ring = unsafe {
             let ring = nix::libc::syscall(nix::libc::SYS_io_uring_setup, 1, &mut parameters);
             ring >= 0 && nix::libc::close(ring as i32) == 0
         };
+        return has_ring.then_some(parameters[5]);
     }
-    false
+    None
 }
 
 /// For a test that needs io_uring, and is skipped without it.
