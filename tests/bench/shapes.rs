@@ -127,6 +127,8 @@ fn the_library_runs_slices_on_the_same_connections() {
 
 #[test]
 fn a_churn_that_cannot_keep_its_rate_still_ends() {
-    let row = scored("--models epoll --clients 1 --churn --rate 1e9 --duration 100ms");
+    // It runs for seconds, and with short lines would use up all of a Mac's ephemeral ports.
+    let options = "--clients 1 --churn --rate 1e9 --duration 100ms --line-len 8000000";
+    let row = scored(&format!("--models epoll {options}"));
     assert!(number(&row, "lines") < 1e8 && number(&row, "max_us") > 2e6, "{row}");
 }

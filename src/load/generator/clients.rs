@@ -133,7 +133,10 @@ impl Drop for Clients {
 }
 
 /// The FIN lets the server see an orderly end, and the reset that closing then sends frees the
-/// port.
+/// port. But if the server's FIN comes between the two, the port goes into TIME_WAIT. Linux reuses
+/// such a port on loopback. macOS has only 16,384 and holds each for 30 s, so it sends no FIN.
 fn send_fin(socket: &Stream) {
-    let _ = socket.shutdown_write();
+    if SYSTEM == System::Linux {
+        let _ = socket.shutdown_write();
+    }
 }
