@@ -39,7 +39,7 @@ bitflags::bitflags! {
 
 /// `struct epoll_event`: 12 bytes on x86_64, where it is packed to match 32-bit x86, and 16 on
 /// arm64, where `data` is aligned.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(target_arch = "x86_64", repr(C, packed))]
 #[cfg_attr(target_arch = "aarch64", repr(C))]
 pub struct EpollEvent {
@@ -52,6 +52,7 @@ pub struct EpollEvent {
 assert_layout!(EpollEvent = abi::epoll_event { events, data });
 
 /// An epoll instance. A fork shares it, registrations and all.
+#[derive(Debug)]
 pub struct Epoll(OwnedFd);
 
 /// `epoll_pwait2` came with Linux 5.11, and some container filters still refuse it.

@@ -18,12 +18,12 @@ constants! { u16: EV_ADD = 1, EV_DELETE = 2, EV_CLEAR = 0x20, EV_ERROR = 0x4000,
 /// Which kind of event a registration is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Filter(i16);
+pub struct Filter(pub(crate) i16);
 
 impl Filter {
-    /// There is something to read, or a connection to accept.
+    /// `EVFILT_READ`: there is something to read, or a connection to accept.
     pub const READ: Self = Self(EVFILT_READ);
-    /// There is room to write.
+    /// `EVFILT_WRITE`: there is room to write.
     pub const WRITE: Self = Self(EVFILT_WRITE);
 }
 
@@ -51,15 +51,16 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Kevent {
-    ident: u64,
+    /// The descriptor.
+    pub ident: u64,
     /// Which of the descriptor's registrations this is.
     pub filter: Filter,
     /// The action, or the state.
     pub flags: KeventFlags,
     /// With `EV_EOF`, the socket's error.
-    pub(crate) fflags: u32,
+    pub fflags: u32,
     /// The bytes or connections waiting, or the room to write.
-    pub(crate) data: i64,
+    pub data: i64,
     /// Ours. The kernel hands it back unread.
     pub udata: u64,
 }
@@ -80,7 +81,8 @@ impl Kevent {
 }
 
 /// A kernel event queue.
-pub struct Kqueue(OwnedFd);
+#[derive(Debug)]
+pub struct Kqueue(pub(crate) OwnedFd);
 
 impl Kqueue {
     /// Makes a queue that watches nothing.

@@ -16,6 +16,7 @@ const COUNT: u16 = 256;
 /// The kernel goes round all that are on offer, so each comes to take memory and room in the cache.
 const FIRST_COUNT: u16 = 32;
 
+#[derive(Debug)]
 pub(super) struct Buffers {
     /// The offers: for each free buffer, its address, length and id.
     ring: Mapping,

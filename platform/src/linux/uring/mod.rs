@@ -13,9 +13,12 @@
 //!
 //! A request names its socket by number, and is submitted later. So that the number cannot change
 //! hands in between, [`Requests`] owns the sockets.
+//!
+//! [`RawRing`] is the two rings without those safeguards.
 
 mod buffers;
 mod queues;
+mod raw;
 mod requests;
 pub(crate) mod trace;
 mod user_data;
@@ -24,20 +27,24 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use linux_raw_sys::io_uring as abi;
+pub use linux_raw_sys::io_uring::io_uring_op as Opcode;
 
 use self::buffers::Buffers;
-use self::queues::{Cqe, Queues};
+use self::queues::Queues;
+pub use self::queues::{Cqe, Sqe};
+pub use self::raw::RawRing;
 pub use self::requests::Requests;
 use self::user_data::Operation;
 pub use self::user_data::Tag;
 use crate::socket::Stream;
 use crate::trace::line;
-use crate::{Errno, Fd, OwnedFd, Result};
+use crate::{Errno, Fd, Result};
 
 /// The most that one receive brings.
 pub const BUFFER_BYTES: usize = buffers::BUFFER_BYTES;
 
 /// A request's end or, for a multishot one, its next result.
+#[derive(Debug)]
 pub struct Completion<'a> {
     /// What the request was made with.
     pub tag: Tag,
@@ -49,6 +56,7 @@ pub struct Completion<'a> {
 }
 
 /// What a request came to.
+#[derive(Debug)]
 pub enum CompletionKind<'a> {
     /// A new, non-blocking connection.
     Accepted(Result<Stream>),
@@ -62,6 +70,7 @@ pub enum CompletionKind<'a> {
 
 /// An io_uring instance. Only the thread that made it may use it: in a forked child, a turn fails
 /// with `EBADF`.
+#[derive(Debug)]
 pub struct Ring {
     // Dropped first, which cancels the receives that could write to the buffers.
     queues: Queues,
@@ -144,10 +153,11 @@ impl Ring {
             // Clear `user_data`, so that this completion cannot be read twice and give its
             // descriptor two owners.
             let (operation, tag) = Operation::decode(core::mem::take(&mut cqe.user_data));
-            let accepted = |fd| Stream(OwnedFd::from_syscall(fd));
+
             let received = |length| cqe.buffer().map_or(&[][..], |id| buffers.filled(id, length));
             let kind = match operation {
-                Operation::Accept => CompletionKind::Accepted(cqe.result().map(accepted)),
+                // SAFETY: it is an accept's, and has just been marked as read.
+                Operation::Accept => CompletionKind::Accepted(unsafe { cqe.accepted() }),
                 Operation::Recv => CompletionKind::Received(cqe.result().map(received)),
                 Operation::Poll => CompletionKind::Ready,
                 Operation::Send | Operation::Ignored => return None,
@@ -163,7 +173,7 @@ impl Ring {
 
 impl Cqe {
     /// `res` is what the syscall of the same name would have left in its register.
-    fn result(&self) -> Result<usize> {
+    pub fn result(&self) -> Result<usize> {
         super::decode(self.res as usize).inspect_err(|error: &Errno| error.record())
     }
 

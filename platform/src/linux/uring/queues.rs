@@ -20,31 +20,43 @@ use crate::timeout::Timespec;
 use crate::{Errno, Fd, OwnedFd, Result, children};
 
 /// `struct io_uring_sqe`: one request. Most fields are unions, named here for their first member.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub(crate) struct Sqe {
-    pub(crate) opcode: u8,
-    pub(crate) flags: u8,
+pub struct Sqe {
+    /// Which call to make: an [`Opcode`](super::Opcode).
+    pub opcode: u8,
+    /// The `IOSQE_` flags.
+    pub flags: u8,
     /// Socket operations use it to ask for multishot.
-    pub(crate) ioprio: u16,
-    pub(crate) fd: i32,
-    pub(crate) off: u64,
-    pub(crate) addr: u64,
-    pub(crate) len: u32,
+    pub ioprio: u16,
+    /// The descriptor to work on.
+    pub fd: i32,
+    /// The position in a file.
+    pub off: u64,
+    /// The address of the buffer.
+    pub addr: u64,
+    /// The length of the buffer.
+    pub len: u32,
     /// The flags that the syscall of the same name would take.
-    pub(crate) op_flags: u32,
-    pub(crate) user_data: u64,
-    pub(crate) buf_group: u16,
-    pub(crate) unused: [u16; 11],
+    pub op_flags: u32,
+    /// Ours. The kernel copies it, unread, into the completion.
+    pub user_data: u64,
+    /// The pool to take a buffer from, with `IOSQE_BUFFER_SELECT`.
+    pub buf_group: u16,
+    /// Zero, for every request that is made here.
+    pub unused: [u16; 11],
 }
 
 /// `struct io_uring_cqe`: one result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub(crate) struct Cqe {
-    pub(crate) user_data: u64,
-    pub(crate) res: i32,
-    pub(crate) flags: u32,
+pub struct Cqe {
+    /// What the request was made with.
+    pub user_data: u64,
+    /// What the call returned, or its errno, negated.
+    pub res: i32,
+    /// The `IORING_CQE_F_` flags.
+    pub flags: u32,
 }
 
 assert_layout!(
@@ -75,6 +87,7 @@ const SETUP_FLAGS: u32 = abi::IORING_SETUP_SINGLE_ISSUER
     | abi::IORING_SETUP_SUBMIT_ALL
     | abi::IORING_SETUP_CQSIZE;
 
+#[derive(Debug)]
 pub(super) struct Queues {
     fd: OwnedFd,
     /// The ring's place in the thread's own table, which spares each call a descriptor look-up.
@@ -148,23 +161,47 @@ impl Queues {
         tail.wrapping_sub(self.shared(self.layout.sq_off.head).load(Acquire))
     }
 
+    /// Copies an entry into the ring. If that is full, the kernel first takes what is there.
+    #[inline]
+    pub(super) fn push(&mut self, entry: Sqe) -> Result<()> {
+        while self.unsubmitted() == SUBMISSIONS {
+            self.enter(0, 0, None)?;
+        }
+        let tail = self.shared(self.layout.sq_off.tail);
+        let index = tail.load(Relaxed);
+        let slots = self.submissions.start.cast::<Sqe>();
+        // SAFETY: the slot is inside the mapping, and the kernel has finished with it.
+        unsafe { slots.add((index % SUBMISSIONS) as usize).write(entry) };
+        tail.store(index.wrapping_add(1), Release);
+        Ok(())
+    }
+
+    /// Takes the oldest completion out of the ring.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Cqe> {
+        let offsets = &self.layout.cq_off;
+        let head = self.shared(offsets.head);
+        let index = head.load(Relaxed);
+        if index == self.shared(offsets.tail).load(Acquire) {
+            return None;
+        }
+        // SAFETY: the entry is inside the mapping, and the tail has published it.
+        let entry = unsafe {
+            let slots = self.rings.start.add(offsets.cqes as usize).cast::<Cqe>();
+            slots.add((index % COMPLETIONS) as usize).read()
+        };
+        head.store(index.wrapping_add(1), Release);
+        Some(entry)
+    }
+
     /// The kernel has taken every one of `entries` when this returns.
     pub(super) fn submit_and_wait(
         &mut self,
         entries: impl Iterator<Item = Sqe>,
         timeout: Option<Duration>,
     ) -> Result<()> {
-        // Copy each entry into the ring. If that is full, have the kernel take what is there.
         for entry in entries {
-            while self.unsubmitted() == SUBMISSIONS {
-                self.enter(0, 0, None)?;
-            }
-            let tail = self.shared(self.layout.sq_off.tail);
-            let index = tail.load(Relaxed);
-            let slots = self.submissions.start.cast::<Sqe>();
-            // SAFETY: the slot is inside the mapping, and the kernel has finished with it.
-            unsafe { slots.add((index % SUBMISSIONS) as usize).write(entry) };
-            tail.store(index.wrapping_add(1), Release);
+            self.push(entry)?;
         }
         // One call submits and waits. A mere look needs none, unless the kernel has work to do.
         if timeout != Some(Duration::ZERO) {
@@ -188,19 +225,8 @@ impl Queues {
     /// Moves every completion to `into`. Those that found the ring full wait in a list inside the
     /// kernel, and come over only when it is entered again.
     pub(super) fn collect(&mut self, into: &mut Vec<Cqe>) -> Result<()> {
-        let offsets = self.layout.cq_off;
         loop {
-            let head = self.shared(offsets.head);
-            let tail = self.shared(offsets.tail).load(Acquire);
-            let first = head.load(Relaxed);
-            into.extend((0..tail.wrapping_sub(first)).map(|step| {
-                let index = (first.wrapping_add(step) % COMPLETIONS) as usize;
-                // SAFETY: the entry is inside the mapping, and the tail has published it.
-                unsafe {
-                    self.rings.start.add(offsets.cqes as usize).cast::<Cqe>().add(index).read()
-                }
-            }));
-            head.store(tail, Release);
+            into.extend(core::iter::from_fn(|| self.pop()));
             if !self.has_flag(abi::IORING_SQ_CQ_OVERFLOW) {
                 return Ok(());
             }
@@ -209,7 +235,7 @@ impl Queues {
     }
 
     /// Submits what is in the ring and, with `GETEVENTS`, waits for `wanted` completions.
-    fn enter(&self, flags: u32, wanted: u32, timeout: Option<Duration>) -> Result<()> {
+    pub(super) fn enter(&self, flags: u32, wanted: u32, timeout: Option<Duration>) -> Result<()> {
         let timeout = timeout.map(Timespec::new);
         let extra = timeout.as_ref().map(|timeout| abi::io_uring_getevents_arg {
             sigmask: 0,
@@ -230,8 +256,9 @@ impl Queues {
         }
         let count = self.unsubmitted();
         let extra = extra.as_ref();
-        // SAFETY: the kernel reads `extra` and the timeout. The only addresses in entries are those
-        // of sends, whose bytes `Ring::turn` keeps until they are over.
+        // SAFETY: the kernel reads `extra` and the timeout. The addresses in entries are those of
+        // sends, whose bytes `Ring::turn` keeps until they are over, or were vouched for by the
+        // caller of `RawRing::push`.
         match unsafe { syscall!(io_uring_enter, ring, count, wanted, flags, extra, extra_size) } {
             Err(Errno::ETIME) => Ok(()),
             result => crate::retry_as_empty(result).map(drop),
@@ -247,6 +274,7 @@ impl Drop for Queues {
         if !self.is_ours() {
             return;
         }
+        self.discard_unsubmitted();
         // SAFETY: the struct is all integers.
         let mut everything: abi::io_uring_sync_cancel_reg = unsafe { core::mem::zeroed() };
         everything.flags = abi::IORING_ASYNC_CANCEL_ANY;

@@ -22,6 +22,7 @@ use crate::{Errno, Fd, Mode, OwnedFd, Result, memory};
 ///
 /// It holds each socket together with a `T` of the caller's. A request for a [`Tag`] whose socket
 /// has been closed or removed is not made.
+#[derive(Debug)]
 pub struct Requests<T = ()> {
     /// By descriptor.
     slots: Vec<Slot<T>>,
@@ -35,6 +36,7 @@ pub struct Requests<T = ()> {
     fork_depth: u32,
 }
 
+#[derive(Debug)]
 struct Slot<T> {
     socket: Option<(Stream, T)>,
     generation: u16,

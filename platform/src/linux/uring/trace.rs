@@ -66,6 +66,25 @@ pub(crate) fn arguments(call: &Call, out: &mut Formatter<'_>) -> Option<fmt::Res
     })
 }
 
+/// An entry whose `user_data` is the caller's own, and so says nothing to us.
+pub(super) fn raw_submission(entry: Sqe) -> impl Display {
+    from_fn(move |out| {
+        let Sqe { opcode, fd, len, user_data, .. } = entry;
+        let opcode = named(opcode.into(), OPCODES);
+        write!(out, "  submit {opcode} fd {fd}, len {len}, user_data {user_data}")
+    })
+}
+
+pub(super) fn raw_completion(cqe: Cqe) -> impl Display {
+    from_fn(move |out| {
+        write!(out, "  complete user_data {} = ", cqe.user_data)?;
+        match crate::os::decode(cqe.res as usize) {
+            Ok(result) => write!(out, "{result}"),
+            Err(error) => write!(out, "{error:?}"),
+        }
+    })
+}
+
 /// `sent` is the bytes of a send.
 pub(super) fn submission(entry: Sqe, sent: &[u8]) -> impl Display {
     from_fn(move |out| {
