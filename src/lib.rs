@@ -171,7 +171,7 @@
 //! with no loop around it, use a [`selector`].
 
 #![cfg_attr(not(test), no_std)]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 extern crate alloc;
 #[cfg(all(feature = "std", not(test)))]
@@ -196,6 +196,12 @@ pub mod cli;
 mod client;
 #[cfg(feature = "cli")]
 mod html;
+#[cfg(feature = "cli")]
+#[allow(
+    unsafe_code,
+    reason = "a signal handler and a hand-filled struct are what some lessons teach"
+)]
+mod lessons;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod load;

@@ -6,6 +6,7 @@
 use alloc::format;
 use alloc::string::String;
 use core::fmt::{self, Display, Write};
+pub use rawloop_platform::Escaped;
 use rawloop_platform::file::FileType;
 use rawloop_platform::{PIPE_BUF, stderr, stdout};
 
@@ -17,6 +18,12 @@ pub fn eprintln(line: impl Display) {
 /// Writes one line to standard output, now.
 pub fn println(line: impl Display) -> rawloop_platform::Result<()> {
     stdout().write_all(format!("{line}\n").as_bytes())
+}
+
+/// A number and its noun: `1 client`, `2 clients`.
+pub fn counted<T: Display + PartialEq + From<u8>>(count: T, noun: &str) -> impl Display {
+    let ending = if count == T::from(1) { "" } else { "s" };
+    fmt::from_fn(move |out| write!(out, "{count} {noun}{ending}"))
 }
 
 /// Lines for standard error, gathered so that a busy turn of a loop costs few writes.
@@ -81,25 +88,6 @@ fn max_atomic_write() -> usize {
 impl Write for Log {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text);
-        Ok(())
-    }
-}
-
-/// Shows somebody else's bytes so that they cannot end the line or command a terminal.
-pub struct Escaped<'a>(pub &'a [u8]);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.0.utf8_chunks() {
-            for character in chunk.valid().chars() {
-                if character.is_control() {
-                    write!(out, "{}", character.escape_default())?;
-                } else {
-                    out.write_char(character)?;
-                }
-            }
-            write!(out, "{}", chunk.invalid().escape_ascii())?;
-        }
         Ok(())
     }
 }

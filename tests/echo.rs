@@ -105,7 +105,7 @@ fn a_bulk_stream_comes_back_whole(model: &str) {
         let mut server = Server::echo(model, options);
         let client = server.connect();
         assert_same(&client.exchange(&input), &input);
-        assert!(server.stop().contains(&format!("1 clients, {} bytes", input.len())));
+        assert!(server.stop().contains(&format!("1 client, {} bytes", input.len())));
     }
 }
 

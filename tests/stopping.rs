@@ -27,8 +27,9 @@ fn a_signal_closes_every_client_and_sums_up(model: &str) {
         let family = family_of(server.pid());
         server.signal(signal);
         let summary = server.finish();
-        let expected = format!("): {} clients, {} bytes", clients.len(), clients.len() * 6);
-        assert!(summary.starts_with("servers (") && summary.contains(&expected), "{summary}");
+        let expected =
+            if clients.len() == 1 { "): 1 client, 6 bytes" } else { "): 3 clients, 18 bytes" };
+        assert!(summary.starts_with("servers (") && summary.contains(expected), "{summary}");
         assert!(!family.iter().any(|process| is_running(process.pid)));
         clients.iter().for_each(Talk::expect_end);
     }
@@ -43,7 +44,7 @@ fn a_hangup_that_nohup_ignores_stays_ignored(model: &str) {
 }
 
 fn a_stop_is_not_held_up_by_a_stuck_client(model: &str) {
-    let mut server = Server::echo(model, "--quiet --threads 1");
+    let mut server = Server::echo(model, &format!("--quiet {}", pool_size(model, 1)));
     let stuck = server.connect();
     stuck.send_until_blocked();
     // Enough to fill the pool's queue too.
@@ -121,6 +122,6 @@ fn a_child_that_will_not_stop_is_killed() {
     let mut server = Server::echo("procs", "");
     let client = server.crowd(1);
     signal(children_of(server.pid())[0].pid, Signal::SIGSTOP);
-    assert!(server.stop().contains("1 children reaped"));
+    assert!(server.stop().contains("1 child reaped"));
     client[0].expect_end();
 }

@@ -10,6 +10,7 @@
 mod support;
 
 mod bench;
+mod check;
 mod client;
 mod console;
 mod echo;
@@ -18,6 +19,7 @@ mod footprint;
 mod http;
 mod idle;
 mod isolation;
+mod lessons;
 mod logging;
 mod memory;
 mod names;

@@ -43,7 +43,7 @@ fn call_name(line: &str) -> Option<&str> {
 
 fn strace_sees_the_same_calls_in_the_same_order(model: &str) {
     let Some(strace) = Strace::new() else { return };
-    let arguments = format!("servers 0 --trace --threads 2 --model {model}");
+    let arguments = format!("servers 0 --trace --model {model} {}", pool_size(model, 2));
     let output = traced_echo(Server::start(strace.rawloop("-f", &arguments)));
 
     let by_thread = |lines: &mut dyn Iterator<Item = (&str, &str)>| {

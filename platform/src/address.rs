@@ -1,12 +1,103 @@
-//! Socket addresses as the kernel lays them out.
+//! Socket addresses, as programs name them and as the kernel lays them out.
 //!
 //! Only the first two bytes differ between the systems: Linux has a 16-bit family there, and
 //! macOS a length byte (`sin_len`) and then a family byte. Ports and addresses are big-endian.
 
+use core::ffi::CStr;
+use core::fmt;
+use core::mem::offset_of;
 use core::net::{SocketAddr, SocketAddrV6};
 
 use crate::os::abi::{self, FamilyField};
 use crate::{Errno, Result};
+
+/// Where a socket of any family is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// An IPv4 or IPv6 address, and a port.
+    Ip(SocketAddr),
+    /// A name in the file system.
+    Unix(UnixAddress),
+}
+
+/// The path of a Unix socket. It is empty for one that has no name, as a client's usually has not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct UnixAddress([u8; abi::UNIX_PATH_MAX]);
+
+impl Address {
+    /// Fails with `EAFNOSUPPORT` for a Unix socket.
+    pub fn ip(self) -> Result<SocketAddr> {
+        match self {
+            Self::Ip(address) => Ok(address),
+            Self::Unix(_) => Err(Errno::EAFNOSUPPORT),
+        }
+    }
+}
+
+impl UnixAddress {
+    /// The most bytes in a path: 107 on Linux and 103 on macOS.
+    pub const MAX_BYTES: usize = abi::UNIX_PATH_MAX - 1;
+
+    /// Fails with `ENAMETOOLONG`, or with `EINVAL` if `path` is empty or holds a NUL.
+    pub fn new(path: &[u8]) -> Result<Self> {
+        if path.len() > Self::MAX_BYTES {
+            return Err(Errno::ENAMETOOLONG);
+        }
+        if path.is_empty() || path.contains(&0) {
+            return Err(Errno::EINVAL);
+        }
+        Ok(Self::up_to_nul(path))
+    }
+
+    fn up_to_nul(bytes: &[u8]) -> Self {
+        let mut padded = [0; abi::UNIX_PATH_MAX];
+        let path = bytes.iter().take_while(|&&byte| byte != 0);
+        for (to, from) in padded[..Self::MAX_BYTES].iter_mut().zip(path) {
+            *to = *from;
+        }
+        Self(padded)
+    }
+
+    /// The path, as it was given.
+    pub fn path(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self::Ip(address)
+    }
+}
+
+impl From<UnixAddress> for Address {
+    fn from(address: UnixAddress) -> Self {
+        Self::Unix(address)
+    }
+}
+
+/// `127.0.0.1:80`, `[::1]:80` or `unix:PATH`.
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip(address) => address.fmt(out),
+            Self::Unix(address) => address.fmt(out),
+        }
+    }
+}
+
+/// `unix:PATH`, escaped so that it stays one line of text.
+impl fmt::Display for UnixAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "unix:{}", crate::Escaped(self.path().to_bytes()))
+    }
+}
+
+impl fmt::Debug for UnixAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path().fmt(out)
+    }
+}
 
 /// `struct sockaddr_in`.
 #[derive(Clone, Copy)]
@@ -29,19 +120,29 @@ pub(crate) struct SockaddrIn6 {
     pub(crate) sin6_scope_id: u32,
 }
 
-/// Room for either. Both begin with the family, which says which this is.
+/// `struct sockaddr_un`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct SockaddrUn {
+    pub(crate) sun_family: FamilyField,
+    pub(crate) sun_path: [u8; abi::UNIX_PATH_MAX],
+}
+
+/// Room for any of the three. Each begins with the family, which says which this is.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) union Sockaddr {
     v4: SockaddrIn,
     v6: SockaddrIn6,
+    unix: SockaddrUn,
 }
 
 impl Sockaddr {
     /// All zero, for the kernel to fill in. Every `Sockaddr` begins as this, so none has a byte
     /// that is uninitialised.
     pub(crate) fn zeroed() -> Self {
-        Self { v6: SockaddrIn6::default() }
+        // SAFETY: the three structs are all integers.
+        unsafe { core::mem::zeroed() }
     }
 
     pub(crate) fn family(address: SocketAddr) -> u32 {
@@ -49,7 +150,22 @@ impl Sockaddr {
     }
 
     /// The struct, and its length. macOS accepts only the exact one.
-    pub(crate) fn encode(address: SocketAddr) -> (Self, usize) {
+    pub(crate) fn encode(address: Address) -> (Self, usize) {
+        match address {
+            Address::Ip(address) => Self::encode_ip(address),
+            Address::Unix(address) => Self::encode_unix(address),
+        }
+    }
+
+    fn encode_unix(address: UnixAddress) -> (Self, usize) {
+        let length = offset_of!(SockaddrUn, sun_path) + address.path().to_bytes_with_nul().len();
+        let sun_family = FamilyField::new(abi::AF_UNIX, length);
+        let mut encoded = Self::zeroed();
+        encoded.unix = SockaddrUn { sun_family, sun_path: address.0 };
+        (encoded, length)
+    }
+
+    fn encode_ip(address: SocketAddr) -> (Self, usize) {
         let length =
             if address.is_ipv4() { size_of::<SockaddrIn>() } else { size_of::<SockaddrIn6>() };
         let family = FamilyField::new(Self::family(address), length);
@@ -77,16 +193,18 @@ impl Sockaddr {
         (encoded, length)
     }
 
-    pub(crate) fn decode(&self) -> Result<SocketAddr> {
-        // SAFETY: both structs are all integers, and each is read only as far as it was written.
+    pub(crate) fn decode(&self) -> Result<Address> {
+        // SAFETY: the three structs are all integers, and every byte is initialised.
         unsafe {
             let port = u16::from_be_bytes(self.v4.sin_port);
             match self.v4.sin_family.family() {
-                abi::AF_INET => Ok((self.v4.sin_addr, port).into()),
+                abi::AF_INET => Ok(Address::Ip((self.v4.sin_addr, port).into())),
                 abi::AF_INET6 => {
                     let SockaddrIn6 { sin6_addr, sin6_scope_id, .. } = self.v6;
-                    Ok(SocketAddrV6::new(sin6_addr.into(), port, 0, sin6_scope_id).into())
+                    let address = SocketAddrV6::new(sin6_addr.into(), port, 0, sin6_scope_id);
+                    Ok(Address::Ip(address.into()))
                 }
+                abi::AF_UNIX => Ok(UnixAddress::up_to_nul(&self.unix.sun_path).into()),
                 _ => Err(Errno::EAFNOSUPPORT),
             }
         }

@@ -10,8 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use crate::os::{self, abi};
 use crate::process::{self, ExitCode, ForkResult, Pid, WaitStatus};
-use crate::signal::{Action, Signal};
-use crate::trace::line;
+use crate::signal::{Action, SaFlags, Signal};
 use crate::{Errno, Keep, Result, fd, memory, signal_pipe};
 
 /// A bit for each pid that may be a living child, or null before the first fork. It is in shared
@@ -194,7 +193,7 @@ pub fn wait_any() -> Result<(Pid, WaitStatus)> {
 /// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
 pub fn reap_on_sigchld() -> Result<()> {
     let handler = on_sigchld as _;
-    let flags = abi::SA_NOCLDSTOP;
+    let flags = SaFlags::SA_NOCLDSTOP;
     // SAFETY: the handler uses atomics and one raw syscall.
     unsafe { Signal::SIGCHLD.sigaction(Action::Handle { handler, flags }) }
 }
@@ -203,7 +202,7 @@ pub fn reap_on_sigchld() -> Result<()> {
 /// fails with `ECHILD` when none is left, hence the saving of errno.
 extern "C" fn on_sigchld(_: u32) {
     let reap_all = || while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {};
-    line::around_handler(Signal::SIGCHLD, || Errno::preserved(reap_all));
+    Errno::preserved(reap_all);
 }
 
 /// How many children have been reaped.

@@ -13,6 +13,6 @@ use crate::{Mode, OwnedFd, Result, socket};
 /// <https://man7.org/linux/man-pages/man2/connect.2.html>
 pub fn connect(peer: SocketAddr) -> Result<OwnedFd> {
     let socket = os::socket::socket(Sockaddr::family(peer), abi::SOCK_DGRAM, Mode::NonBlocking)?;
-    socket::connect(&socket, peer)?;
+    socket::connect(&socket, peer.into())?;
     Ok(socket)
 }

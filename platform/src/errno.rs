@@ -23,6 +23,11 @@ impl Errno {
         Some(LAST.load(Relaxed)).filter(|&last| last != 0).map(Self)
     }
 
+    /// Puts back what [`last`](Self::last) gave, as a signal handler must before it returns.
+    pub fn set_last(last: Option<Self>) {
+        LAST.store(last.map_or(0, |last| last.0), Relaxed);
+    }
+
     /// The system's number, as `std::io::Error::from_raw_os_error` takes it.
     pub const fn raw(self) -> i32 {
         self.0 as i32
@@ -62,9 +67,9 @@ impl Errno {
     /// Runs a signal handler's body, then puts the cell back as it was. A handler runs between
     /// any two instructions, so also between a failed call and the code that asks why.
     pub(crate) fn preserved(body: impl FnOnce()) {
-        let saved = LAST.load(Relaxed);
+        let saved = Self::last();
         body();
-        LAST.store(saved, Relaxed);
+        Self::set_last(saved);
     }
 }
 
@@ -117,6 +122,7 @@ errors! {
     ETIME "timer expired",
     EPROTO "protocol error",
     EILSEQ "illegal byte sequence",
+    ENOTSOCK "not a socket",
     EPROTOTYPE "protocol wrong for this socket",
     ENOPROTOOPT "protocol option not available",
     EPROTONOSUPPORT "protocol not supported",

@@ -75,8 +75,7 @@ impl File {
         let path = CString::new([dir, name.as_bytes()].concat()).or(Err(Errno::EINVAL))?;
         let flags = abi::O_RDWR | abi::O_CREAT | abi::O_EXCL;
         let file = Self::open_with_mode(AT_FDCWD, &path, flags, 0o600)?;
-        // SAFETY: the kernel reads `path` up to its NUL.
-        unsafe { syscall!(unlinkat, AT_FDCWD, path.as_c_str(), 0) }?;
+        unlink(&path)?;
         Ok(file)
     }
 
@@ -154,6 +153,11 @@ impl Metadata {
         self.mode & 0o111 != 0
     }
 
+    /// Whether it is a socket, or the name that one was bound to.
+    pub fn is_socket(&self) -> bool {
+        self.mode & abi::S_IFMT == abi::S_IFSOCK
+    }
+
     /// Whether the open file has a position, which everybody who shares it moves.
     pub fn has_position(&self) -> bool {
         matches!(self.mode & abi::S_IFMT, abi::S_IFREG | abi::S_IFBLK | abi::S_IFDIR)
@@ -169,6 +173,14 @@ impl Metadata {
             _ => FileType::Other,
         }
     }
+}
+
+/// Removes a name. The file lasts while it has another, or is open.
+///
+/// <https://man7.org/linux/man-pages/man2/unlink.2.html>
+pub fn unlink(path: &CStr) -> Result<()> {
+    // SAFETY: the kernel reads `path` up to its NUL.
+    unsafe { syscall!(unlinkat, AT_FDCWD, path, 0) }.map(drop)
 }
 
 /// Reads a whole file. Its stated size is not trusted: files under `/proc` state zero.

@@ -13,7 +13,7 @@ use core::time::Duration;
 
 use crate::kernel::RETRIES_INTERRUPTED;
 use crate::os::abi;
-use crate::signal::{Action, Handler, Signal};
+use crate::signal::{Action, Handler, SaFlags, Signal};
 use crate::timeout::Timeval;
 use crate::trace::line;
 use crate::{Errno, Result};
@@ -72,8 +72,9 @@ fn install_without_restart(signal: Signal, handler: Handler) -> Result<()> {
         // Returning from its handler would only fault again.
         return Err(Errno::EINVAL);
     }
+    let action = Action::Handle { handler, flags: SaFlags::empty() };
     // SAFETY: the two handlers below use atomics and raw syscalls only.
-    unsafe { signal.sigaction(Action::Handle { handler, flags: 0 }) }
+    unsafe { crate::os::signal::sigaction(signal, action) }.map(drop)
 }
 
 extern "C" fn on_signal(signal: u32) {

@@ -51,6 +51,7 @@ pub mod command;
 pub mod datagram;
 pub mod dir;
 mod errno;
+mod escaped;
 mod fd;
 pub mod file;
 pub mod host;
@@ -75,6 +76,7 @@ pub mod trace;
 mod wait;
 
 pub use errno::{Errno, Result};
+pub use escaped::Escaped;
 pub use fd::{Fd, Keep, Mode, OwnedFd, stderr, stdin, stdout};
 pub use io::{PIPE_BUF, pipe};
 pub use wait::retry_as_empty;

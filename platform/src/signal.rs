@@ -5,8 +5,8 @@
 
 use core::fmt;
 
-use crate::Result;
 use crate::os::{self, abi};
+use crate::{Result, trace};
 
 /// A signal. Most numbers differ between the systems, so compare by name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,20 +48,35 @@ signals! {
 }
 
 /// What a signal does.
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    /// `SIG_DFL`: for most signals, the end of the process.
     Default,
-    /// Unlike a handler, this is inherited across exec.
+    /// `SIG_IGN`. Unlike a handler, this is inherited across exec.
     Ignore,
     /// The signal is blocked while its own handler runs. Without `SA_RESTART` among the flags, a
     /// syscall that the handler interrupts fails with `EINTR`.
     Handle {
+        /// `sa_handler`.
         handler: Handler,
-        flags: u32,
+        /// `sa_flags`.
+        flags: SaFlags,
     },
 }
 
-pub(crate) type Handler = extern "C" fn(signal: u32);
+/// A signal handler. It is given the signal's number.
+pub type Handler = extern "C" fn(signal: u32);
+
+bitflags::bitflags! {
+    /// The `sa_flags` of a [`Handler`].
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct SaFlags: u32 {
+        /// The kernel makes most interrupted calls again, in place of failing them with `EINTR`.
+        const SA_RESTART = abi::SA_RESTART;
+        /// SIGCHLD is sent only for a child that has ended, and not for one that is suspended.
+        const SA_NOCLDSTOP = abi::SA_NOCLDSTOP;
+    }
+}
 
 impl Action {
     /// `sa_handler` and `sa_flags`. The addresses 0 and 1 are `SIG_DFL` and `SIG_IGN`.
@@ -69,7 +84,7 @@ impl Action {
         match self {
             Self::Default => (0, 0),
             Self::Ignore => (1, 0),
-            Self::Handle { handler, flags } => (handler as usize, flags),
+            Self::Handle { handler, flags } => (handler as usize, flags.bits()),
         }
     }
 }
@@ -85,7 +100,10 @@ impl Signal {
     /// # Safety
     ///
     /// A handler must be async-signal-safe, as the top of this file describes.
-    pub(crate) unsafe fn sigaction(self, action: Action) -> Result<()> {
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sigaction.2.html>
+    pub unsafe fn sigaction(self, action: Action) -> Result<()> {
+        let action = trace::handlers::announced(self, action);
         // SAFETY: the caller vouches for the handler.
         unsafe { os::signal::sigaction(self, action) }.map(drop)
     }

@@ -5,8 +5,8 @@
 
 use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 
-use crate::os::signal::{self as os, SA_RESTART, SavedAction};
-use crate::signal::{Action, Signal};
+use crate::os::signal::{self as os, SavedAction};
+use crate::signal::{Action, SaFlags, Signal};
 use crate::trace::line;
 use crate::{Errno, Fd, Mode, OwnedFd, Result, pipe, process};
 
@@ -33,7 +33,7 @@ impl SignalPipe {
         let (read_end, write_end) = pipe(Mode::NonBlocking)?;
         place.compare_exchange(NO_PIPE, write_end.raw(), SeqCst, SeqCst).or(Err(Errno::EBUSY))?;
         // The program's other threads should not have to expect `EINTR`.
-        let action = Action::Handle { handler: on_signal, flags: SA_RESTART };
+        let action = Action::Handle { handler: on_signal, flags: SaFlags::SA_RESTART };
         // SAFETY: the handler uses atomics and one raw syscall.
         let earlier = unsafe { os::sigaction(signal, action) };
         let earlier = earlier.inspect_err(|_| place.store(NO_PIPE, SeqCst))?;

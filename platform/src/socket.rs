@@ -1,9 +1,10 @@
-//! TCP sockets. No option is set unless it is asked for.
+//! Stream sockets, over TCP or within the machine. No option is set unless it is asked for.
 
 use core::net::{IpAddr, SocketAddr};
 use core::ops::Deref;
 
 use crate::address::Sockaddr;
+pub use crate::address::{Address, UnixAddress};
 use crate::file::File;
 use crate::io::MAX_TRANSFER_BYTES;
 use crate::kernel::{self, Argument};
@@ -17,9 +18,19 @@ pub struct TcpSocket {
     mode: Mode,
 }
 
+/// A Unix stream socket that is neither listening nor connected yet.
+#[derive(Debug)]
+pub struct UnixSocket {
+    socket: OwnedFd,
+    mode: Mode,
+}
+
 /// A socket that clients connect to. The kernel completes their handshakes and queues them.
 #[derive(Debug)]
-pub struct Listener(TcpSocket);
+pub struct Listener {
+    pub(crate) socket: OwnedFd,
+    pub(crate) mode: Mode,
+}
 
 /// One end of a connection.
 #[derive(Debug)]
@@ -74,9 +85,7 @@ impl TcpSocket {
     ///
     /// <https://man7.org/linux/man-pages/man2/bind.2.html>
     pub fn bind(&self, address: SocketAddr) -> Result<()> {
-        let (address, length) = Sockaddr::encode(address);
-        // SAFETY: the kernel reads `length` bytes of `address`.
-        unsafe { syscall!(bind, self.socket.fd(), &address, length) }.map(drop)
+        bind(&self.socket, address.into())
     }
 
     /// Chooses the address to connect from, and on Linux leaves the port for `connect` to choose.
@@ -92,9 +101,7 @@ impl TcpSocket {
     ///
     /// <https://man7.org/linux/man-pages/man2/listen.2.html>
     pub fn listen(self, backlog: u16) -> Result<Listener> {
-        // SAFETY: no memory is passed.
-        unsafe { syscall!(listen, self.socket.fd(), u32::from(backlog)) }?;
-        Ok(Listener(self))
+        listen(self.socket, self.mode, backlog)
     }
 
     /// Sends the SYN. A blocking socket also waits for the handshake, unless a signal interrupts.
@@ -102,8 +109,58 @@ impl TcpSocket {
     ///
     /// <https://man7.org/linux/man-pages/man2/connect.2.html>
     pub fn connect(self, address: SocketAddr) -> Result<Stream> {
-        match connect(&self.socket, address) {
+        match connect(&self.socket, address.into()) {
             Ok(()) | Err(Errno::EINPROGRESS | Errno::EINTR) => Ok(Stream(self.socket)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl UnixSocket {
+    /// Makes a stream socket of the family `AF_UNIX`.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/unix.7.html>
+    pub fn new(mode: Mode) -> Result<Self> {
+        let socket = os::socket::socket(abi::AF_UNIX, abi::SOCK_STREAM, mode)?;
+        Ok(Self { socket, mode })
+    }
+
+    /// Makes the socket's file, which stays after the socket is closed. If anything has that name
+    /// already, this fails with `EADDRINUSE`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/bind.2.html>
+    pub fn bind(&self, address: UnixAddress) -> Result<()> {
+        bind(&self.socket, address.into())
+    }
+
+    /// As [`TcpSocket::listen`].
+    ///
+    /// <https://man7.org/linux/man-pages/man2/listen.2.html>
+    pub fn listen(self, backlog: u16) -> Result<Listener> {
+        listen(self.socket, self.mode, backlog)
+    }
+
+    /// Joins the listener's queue. There is no handshake, so the stream is ready at once.
+    ///
+    /// If that queue is full, Linux waits, or for a non-blocking socket fails with `EAGAIN`. macOS
+    /// fails with `ECONNREFUSED`, as if nobody listened.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/connect.2.html>
+    pub fn connect(self, address: UnixAddress) -> Result<Stream> {
+        connect(&self.socket, address.into())?;
+        Ok(Stream(self.socket))
+    }
+
+    /// Whether some process still has the socket whose file is at `address`.
+    ///
+    /// A datagram socket asks. A stream would cost a live server a client, and on macOS could not
+    /// tell a full queue from a dead server. Both kernels look for the socket first, and then
+    /// compare the types.
+    pub fn is_alive(address: UnixAddress) -> Result<bool> {
+        let probe = os::socket::socket(abi::AF_UNIX, abi::SOCK_DGRAM, Mode::NonBlocking)?;
+        match connect(&probe, address.into()) {
+            Ok(()) | Err(Errno::EPROTOTYPE) => Ok(true),
+            Err(Errno::ECONNREFUSED) => Ok(false),
             Err(error) => Err(error),
         }
     }
@@ -114,14 +171,26 @@ impl Listener {
     ///
     /// <https://man7.org/linux/man-pages/man2/accept.2.html>
     pub fn accept(&self) -> Result<Stream> {
-        os::socket::accept(self.fd(), self.0.mode).map(Stream)
+        os::socket::accept(self.fd(), self.mode).map(Stream)
     }
 
-    /// Where this listens, with the port that the kernel picked.
+    /// As [`TcpSocket::set_nodelay`], for the connections that are accepted from now on.
+    pub fn set_nodelay(&self) -> Result<()> {
+        setsockopt(&self.socket, abi::IPPROTO_TCP, abi::TCP_NODELAY, 1)
+    }
+
+    /// Where this listens, in whichever family.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
+    pub fn getsockname(&self) -> Result<Address> {
+        get_address(Sysno::getsockname, self.fd())
+    }
+
+    /// Where a TCP socket listens, with the port that the kernel picked.
     ///
     /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
     pub fn local_address(&self) -> Result<SocketAddr> {
-        get_address(Sysno::getsockname, self.fd())
+        self.getsockname()?.ip()
     }
 }
 
@@ -138,13 +207,10 @@ impl Stream {
     ///
     /// <https://man7.org/linux/man-pages/man2/getsockopt.2.html>
     pub fn take_error(&self) -> Result<()> {
-        let mut error = 0u32;
-        let mut length = size_of::<u32>() as u32;
-        // SAFETY: the kernel writes at most `length` bytes of `error`, and `length` itself.
-        unsafe {
-            syscall!(getsockopt, self.fd(), abi::SOL_SOCKET, abi::SO_ERROR, &mut error, &mut length)
-        }?;
-        if error == 0 { Ok(()) } else { Err(Errno(error)) }
+        match getsockopt(self.fd(), abi::SOL_SOCKET, abi::SO_ERROR)? {
+            0 => Ok(()),
+            error => Err(Errno(error)),
+        }
     }
 
     /// Takes what has arrived. Zero means that the peer will send no more; it may still be reading.
@@ -207,14 +273,14 @@ impl Stream {
         setsockopt(self, abi::SOL_SOCKET, abi::SO_LINGER, [l_onoff, l_linger])
     }
 
-    /// Our end's address.
+    /// Our end's address, over TCP.
     ///
     /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
     pub fn local_address(&self) -> Result<SocketAddr> {
-        get_address(Sysno::getsockname, self.fd())
+        get_address(Sysno::getsockname, self.fd())?.ip()
     }
 
-    /// The other end's address. This fails once the peer has reset.
+    /// The other end's address, over TCP. This fails once the peer has reset.
     ///
     /// <https://man7.org/linux/man-pages/man2/getpeername.2.html>
     pub fn peer_address(&self) -> Result<SocketAddr> {
@@ -226,7 +292,16 @@ impl Stream {
 ///
 /// <https://man7.org/linux/man-pages/man2/getpeername.2.html>
 pub fn getpeername(socket: Fd) -> Result<SocketAddr> {
-    get_address(Sysno::getpeername, socket)
+    get_address(Sysno::getpeername, socket)?.ip()
+}
+
+/// An option whose value is an `int`.
+pub(crate) fn getsockopt(socket: Fd, level: u32, name: u32) -> Result<u32> {
+    let mut value = 0u32;
+    let mut length = size_of::<u32>() as u32;
+    // SAFETY: the kernel writes at most `length` bytes of `value`, and `length` itself.
+    unsafe { syscall!(getsockopt, socket, level, name, &mut value, &mut length) }?;
+    Ok(value)
 }
 
 pub(crate) fn setsockopt<T: Copy>(socket: &OwnedFd, level: u32, name: u32, value: T) -> Result<()> {
@@ -234,14 +309,26 @@ pub(crate) fn setsockopt<T: Copy>(socket: &OwnedFd, level: u32, name: u32, value
     unsafe { syscall!(setsockopt, socket.fd(), level, name, &value, size_of::<T>()) }.map(drop)
 }
 
-pub(crate) fn connect(socket: &OwnedFd, address: SocketAddr) -> Result<()> {
+pub(crate) fn bind(socket: &OwnedFd, address: Address) -> Result<()> {
+    let (address, length) = Sockaddr::encode(address);
+    // SAFETY: the kernel reads `length` bytes of `address`.
+    unsafe { syscall!(bind, socket.fd(), &address, length) }.map(drop)
+}
+
+fn listen(socket: OwnedFd, mode: Mode, backlog: u16) -> Result<Listener> {
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(listen, socket.fd(), u32::from(backlog)) }?;
+    Ok(Listener { socket, mode })
+}
+
+pub(crate) fn connect(socket: &OwnedFd, address: Address) -> Result<()> {
     let (address, length) = Sockaddr::encode(address);
     // SAFETY: the kernel reads `length` bytes of `address`.
     unsafe { syscall!(connect, socket.fd(), &address, length) }.map(drop)
 }
 
 /// `call` is `getsockname` or `getpeername`.
-fn get_address(call: Sysno, socket: Fd) -> Result<SocketAddr> {
+pub(crate) fn get_address(call: Sysno, socket: Fd) -> Result<Address> {
     let mut address = Sockaddr::zeroed();
     let mut length = size_of::<Sockaddr>() as u32;
     let arguments = [socket.word(), (&mut address).word(), (&mut length).word()];
@@ -254,7 +341,7 @@ impl Deref for Listener {
     type Target = OwnedFd;
 
     fn deref(&self) -> &OwnedFd {
-        &self.0.socket
+        &self.socket
     }
 }
 
@@ -269,7 +356,7 @@ impl Deref for Stream {
 
 impl From<Listener> for OwnedFd {
     fn from(listener: Listener) -> Self {
-        listener.0.socket
+        listener.socket
     }
 }
 

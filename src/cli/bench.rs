@@ -4,15 +4,18 @@ use alloc::ffi::CString;
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
-use core::net::SocketAddr;
+
 use core::time::Duration;
 
 use rawloop_platform::file::{File, FileType};
 use rawloop_platform::runtime::Startup;
 use rawloop_platform::{SYSTEM, System, limits};
 
-use super::arguments::{Arguments, Value, Word};
-use super::{Command, lookup, show};
+use super::arguments::Arguments;
+use super::declaration::{Command, Completion, Group, Opt};
+use super::remote::{self, NAME_SERVER, Remote};
+use super::show;
+use super::value::{Share, Value, model_names};
 use crate::error::{Context, Error, Result};
 use crate::load::Workload;
 use crate::load::harness::series::{self, Series};
@@ -24,47 +27,76 @@ use crate::load::report::table::Table;
 use crate::load::report::{json, tour};
 use crate::log::{Escaped, eprintln};
 use crate::reactor::EventLoop;
-use crate::resolve::{self, Resolver};
+
 use crate::server::{MAX_WORKERS, Model};
 use crate::stop;
 
 pub const COMMAND: Command = Command {
     name: "bench",
     purpose: "put each model under the same load, and show what it cost",
-    help: &[HELP],
+    usage: "[OPTIONS]",
+    about: "\
+Starts an echo server in each model and opens the connections. Each active client then sends a
+line, waits for its echo and sends the next. Every byte is checked.",
+    groups: &[
+        LOAD,
+        Group {
+            title: "The servers",
+            options: &[MODELS, CONNECT, NAME_SERVER, WORKERS, GENERATORS],
+        },
+        Group { title: "The results", options: &[ROUNDS, JSON, REPORT] },
+    ],
+    notes: &[NOTES],
+    positionals: Completion::Nothing,
     run,
 };
 
-const HELP: &str = "\
-Usage: rawloop bench [OPTIONS]
+const LOAD: Group = Group {
+    title: "The load",
+    options: &[CLIENTS, ACTIVE, LINES, DURATION, LINE_LEN, PIPELINE, SLOW, CHURN, RATE],
+};
+const CLIENTS: Opt =
+    Opt::new("-c, --clients N,N,...", "connections; a set of rows for each number [100,1000]");
+const ACTIVE: Opt = Opt::new("--active A", "how many of them talk, such as 10 or 10% [all]");
+const LINES: Opt =
+    Opt::new("--lines K", "lines from each that talks [100, or no limit with --duration]");
+const DURATION: Opt =
+    Opt::new("-d, --duration T", "stop sending after T, such as 500ms, 30s or 2m");
+const LINE_LEN: Opt = Opt::new("--line-len B", "bytes in a line, with its newline [64]");
+const PIPELINE: Opt = Opt::new("--pipeline D", "lines that a client may have in flight [1]");
+const SLOW: Opt = Opt::new(
+    "--slow N",
+    "N of the active read only every 10 ms, 4 KiB at most. The latency is that of the others, and \
+     the run ends when those are done",
+);
+const CHURN: Opt = Opt::new("--churn", "connect, send one line, close, and again");
+const RATE: Opt = Opt::new(
+    "--rate R",
+    "send R lines a second in all, whether or not replies have come. Latency counts from when each \
+     line was due",
+);
+const MODELS: Opt =
+    Opt::new("-m, --models, --model M,M,...", "any that servers --model takes [all there are]")
+        .completing(Completion::Words(model_names));
+const CONNECT: Opt = Opt::new("--connect HOST:PORT", "load that echo server instead");
+const WORKERS: Opt = Opt::new(
+    "--workers N|auto",
+    "processes for each event loop [1; past 10000 clients, as descriptors need]",
+);
+const GENERATORS: Opt = Opt::new(
+    "--generators N|auto",
+    "processes for the clients that talk [as few as descriptors allow]",
+);
+const ROUNDS: Opt =
+    Opt::new("--rounds N", "take turns N times, and give medians with their spread [1]");
+const JSON: Opt = Opt::new("--json", "print one JSON object in place of the table");
+const REPORT: Opt = Opt::new(
+    "--report FILE.html",
+    "also write a page of charts. With no load given, this runs a tour of about a minute",
+)
+.completing(Completion::Files);
 
-Starts an echo server in each model and opens the connections. Each active client then sends a
-line, waits for its echo and sends the next. Every byte is checked.
-
-The load:
-  --clients N,N,...   connections; a set of rows for each number [100,1000]
-  --active A          how many of them talk [all]
-  --lines K           lines from each that talks [100, or no limit with --duration]
-  --duration T        stop sending after T, such as 500ms, 30s or 2m
-  --line-len B        bytes in a line, with its newline [64]
-  --pipeline D        lines that a client may have in flight [1]
-  --slow N            N of the active read only every 10 ms, 4 KiB at most. The latency is that
-                      of the others, and the run ends when those are done
-  --churn             connect, send one line, close, and again
-  --rate R            send R lines a second in all, whether or not replies have come. Latency
-                      counts from when each line was due
-The servers:
-  --models M,M,...    any that servers --model takes, and tuned for its default [all there are]
-  --connect HOST:PORT load that echo server instead
-  --server ADDR:PORT  the name server to ask for HOST; PORT is 53 unless given
-  --workers N         processes for each event loop [1; past 10000 clients, as descriptors need]
-  --generators N      processes for the clients that talk [as few as descriptors allow]
-The results:
-  --rounds N          take turns N times, and give medians with their spread [1]
-  --json              print one JSON object in place of the table
-  --report FILE.html  also write a page of charts. With no load given, this runs a tour of
-                      about a minute
-
+const NOTES: &str = "\
 A model that cannot take a load says why in its row, and the exit status is still 0. It is 1 if
 a server sends a wrong reply, drops a client or keeps one waiting for 3 s with no such reason, or
 if this machine lacks the descriptors or the ports. A load is left out, with that reason, if it
@@ -73,8 +105,7 @@ would take more than three quarters of the processes or open files that other pr
 Examples:
   rawloop bench --clients 1000 --active 10
   rawloop bench --clients 100000 --active 10 --models epoll --duration 1s
-  rawloop bench --report tour.html
-";
+  rawloop bench --report tour.html";
 
 const DEFAULT_CLIENTS: [usize; 2] = [100, 1000];
 const DEFAULT_LINES: u64 = 100;
@@ -83,23 +114,21 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 /// With the longest line, a client's bytes still fit in 64 bits.
 const MAX_LINES: u64 = 100_000_000_000;
 
-/// The options, as far as they have been read.
-#[derive(Default)]
+/// The options that were given.
 struct Options<'a> {
-    clients: Option<Vec<usize>>,
-    active: Option<usize>,
+    clients: Vec<usize>,
+    active: Option<Share>,
     lines: Option<u64>,
     time: Option<Duration>,
     line_bytes: Option<usize>,
     pipeline: Option<u64>,
-    slow: usize,
+    slow: Share,
     churn: bool,
     rate: Option<f64>,
     /// Whether any of the above was given.
     has_load: bool,
-    models: Option<Vec<Target>>,
-    connect: Option<(&'a str, u16)>,
-    name_server: Option<SocketAddr>,
+    models: Vec<Target>,
+    connect: Option<Remote<'a>>,
     workers: Option<usize>,
     generators: Option<usize>,
     rounds: Option<usize>,
@@ -108,52 +137,38 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn take(&mut self, name: &str, arguments: &mut Arguments<'a>) -> Result<()> {
-        match name {
-            "models" | "model" => self.models = Some(models(&arguments.value()?)?),
-            "connect" => self.connect = Some(arguments.value()?.parse("HOST:PORT", host_and_port)?),
-            "server" => self.name_server = Some(lookup::server(&arguments.value()?)?),
-            "workers" => self.workers = Some(arguments.value()?.number(1..=MAX_WORKERS)?),
-            "generators" => self.generators = Some(arguments.value()?.number(1..=MAX_WORKERS)?),
-            "rounds" => self.rounds = Some(arguments.value()?.number(1..=1000)?),
-            "json" => self.json = true,
-            "report" => self.report = Some(arguments.value()?.bytes),
-            _ => return self.take_load(name, arguments),
-        }
-        Ok(())
-    }
-
-    fn take_load(&mut self, name: &str, arguments: &mut Arguments<'a>) -> Result<()> {
-        self.has_load = true;
-        match name {
-            "clients" => {
-                let count = |item: Value<'_>| item.number(1..=MAX_CLIENTS);
-                self.clients = Some(list("--clients", &arguments.value()?, count)?)
-            }
-            "active" => self.active = Some(arguments.value()?.number(1..=MAX_CLIENTS)?),
-            "lines" => self.lines = Some(arguments.value()?.number(1..=MAX_LINES)?),
-            "duration" => self.time = Some(arguments.value()?.duration()?),
-            "line-len" => self.line_bytes = Some(arguments.value()?.number(1..=MAX_LINE_BYTES)?),
-            "pipeline" => self.pipeline = Some(arguments.value()?.number(1..=1_000_000)?),
-            "slow" => self.slow = arguments.value()?.number(0..=MAX_CLIENTS)?,
-            "churn" => self.churn = true,
-            "rate" => {
-                let rate =
-                    |text: &str| text.parse().ok().filter(|rate| (0.01..=1e9).contains(rate));
-                self.rate =
-                    Some(arguments.value()?.parse("lines a second, from 0.01 to 1e9", rate)?)
-            }
-            _ => return Err(arguments.unexpected()),
-        }
-        Ok(())
+    fn read(arguments: &Arguments<'a>) -> Result<Self> {
+        arguments.at_most(0)?;
+        let processes = |value: &Value<'_>| Ok(value.workers(MAX_WORKERS)?.get());
+        let target = |value: &Value<'_>| Ok(value.model()?.map_or(Target::Tuned, Target::Model));
+        let slow = arguments.read(&SLOW, |value| value.share(0..=MAX_CLIENTS))?;
+        Ok(Self {
+            clients: arguments.list(&CLIENTS, |value| value.count(1..=MAX_CLIENTS))?,
+            active: arguments.read(&ACTIVE, |value| value.share(1..=MAX_CLIENTS))?,
+            lines: arguments.read(&LINES, |value| value.count(1..=MAX_LINES))?,
+            time: arguments.read(&DURATION, Value::duration)?,
+            line_bytes: arguments.read(&LINE_LEN, |value| value.size(1..=MAX_LINE_BYTES))?,
+            pipeline: arguments.read(&PIPELINE, |value| value.count(1..=1_000_000))?,
+            slow: slow.unwrap_or(Share::Count(0)),
+            churn: arguments.has(&CHURN),
+            rate: arguments.read(&RATE, |value| value.rate(0.01..=1e9))?,
+            has_load: LOAD.options.iter().any(|option| arguments.has(option)),
+            models: arguments.list(&MODELS, target)?,
+            connect: arguments.read(&CONNECT, Remote::parse)?,
+            workers: arguments.read(&WORKERS, processes)?,
+            generators: arguments.read(&GENERATORS, processes)?,
+            rounds: arguments.read(&ROUNDS, |value| value.count(1..=1000))?,
+            json: arguments.has(&JSON),
+            report: arguments.get(&REPORT)?.map(|value| value.bytes),
+        })
     }
 
     fn loads(&self) -> Vec<Load> {
         let load = |&clients: &usize| {
             let usual = Workload::new(clients);
             let workload = Workload {
-                active: self.active.map_or(clients, |active| active.min(clients)),
-                slow: self.slow,
+                active: self.active.map_or(clients, |active| active.of(clients).min(clients)),
+                slow: self.slow.of(clients),
                 line_bytes: self.line_bytes.unwrap_or(usual.line_bytes),
                 pipeline: self.pipeline.unwrap_or(usual.pipeline),
                 churn: self.churn,
@@ -163,7 +178,8 @@ impl<'a> Options<'a> {
             let lines = self.lines.or(self.time.is_none().then_some(DEFAULT_LINES));
             Load { workload, lines, time: self.time }
         };
-        self.clients.as_deref().unwrap_or(&DEFAULT_CLIENTS).iter().map(load).collect()
+        let counts = if self.clients.is_empty() { &DEFAULT_CLIENTS } else { &self.clients[..] };
+        counts.iter().map(load).collect()
     }
 
     /// Refuses options that cannot go together.
@@ -172,7 +188,9 @@ impl<'a> Options<'a> {
         let is_pipelined = self.pipeline > Some(1);
         let conflicts = [
             (
-                workloads.iter().all(|workload| Some(workload.clients) < self.active),
+                workloads.iter().all(|workload| {
+                    self.active.is_some_and(|active| active.of(workload.clients) > workload.clients)
+                }),
                 "--active cannot be more than --clients",
             ),
             (
@@ -183,57 +201,28 @@ impl<'a> Options<'a> {
             (is_pipelined && self.churn, "--churn sends one line, so leave out --pipeline"),
             (is_pipelined && self.rate.is_some(), "--rate never waits, so leave out --pipeline"),
             (
-                self.connect.is_some() && (self.models.is_some() || self.workers.is_some()),
+                self.connect.is_some() && (!self.models.is_empty() || self.workers.is_some()),
                 "--connect starts no server, so leave out --models and --workers",
             ),
         ];
         arguments.refuse_any(&conflicts)
     }
 
-    fn targets(&self, startup: &Startup) -> Result<Vec<Target>> {
-        if let Some((host, port)) = self.connect {
-            let resolver = Resolver { server: self.name_server, environment: &startup.environment };
-            // With one address there is nothing to choose, and the server is spared a connection.
-            let address =
-                lookup::run(
-                    async |reactor| match resolver.lookup(reactor, host, port).await?[..] {
-                        [only] => Ok(only),
-                        ref several => Ok(resolve::connect(reactor, several).await?.1),
-                    },
-                )?;
-            return Ok(vec![Target::Remote(address)]);
+    fn targets(&self, arguments: &Arguments<'_>, startup: &Startup) -> Result<Vec<Target>> {
+        if let Some(remote) = self.connect {
+            let address = remote.address(&remote::resolver(arguments, startup)?)?;
+            return Ok(vec![Target::Remote(address.ip().cannot("load a Unix socket")?)]);
         }
         let is_here =
             |target: &Target| SYSTEM == System::Linux || *target != Target::Model(Model::Uring);
         let all = || distinct(names().into_iter().map(|(_, target)| target).filter(is_here));
-        Ok(self.models.clone().unwrap_or_else(all))
+        Ok(if self.models.is_empty() { all() } else { self.models.clone() })
     }
 }
 
 fn names() -> Vec<(&'static str, Target)> {
     let models = Model::NAMES.iter().map(|&(name, model)| (name, Target::Model(model)));
     models.chain([("tuned", Target::Tuned)]).collect()
-}
-
-fn models(value: &Value<'_>) -> Result<Vec<Target>> {
-    list("--models", value, |item| item.choice(&names()))
-}
-
-/// Items between commas, each once. A stray comma is forgiven, but there must be an item.
-fn list<T: PartialEq>(
-    name: &str,
-    value: &Value<'_>,
-    parse: impl Fn(Value<'_>) -> Result<T>,
-) -> Result<Vec<T>> {
-    let items =
-        value.bytes.split(|&byte| byte == b',').filter(|item| !item.trim_ascii().is_empty());
-    let mut items: Vec<_> = items.collect();
-    if items.is_empty() {
-        // `parse` then says what it expected.
-        items.push(value.bytes);
-    }
-    let items = items.into_iter().map(|item| parse(Value::new(name, item)));
-    Ok(distinct(items.collect::<Result<Vec<_>>>()?))
 }
 
 fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
@@ -244,11 +233,6 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
         }
     }
     kept
-}
-
-fn host_and_port(text: &str) -> Option<(&str, u16)> {
-    let (host, port) = text.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
-    Some((host, port.parse().ok().filter(|&port| port != 0)?))
 }
 
 /// The command line, as a shell would take it again.
@@ -288,16 +272,10 @@ impl ReportFile {
     }
 }
 
-fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
-    let mut options = Options::default();
-    while let Some(word) = arguments.next()? {
-        match word {
-            Word::Option(name) => options.take(name, &mut arguments)?,
-            Word::Positional(_) => return Err(arguments.unexpected()),
-        }
-    }
-    options.check(&arguments)?;
-    let targets = options.targets(startup)?;
+fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
+    let options = Options::read(arguments)?;
+    options.check(arguments)?;
+    let targets = options.targets(arguments, startup)?;
     let report_file = options.report.map(ReportFile::new).transpose()?;
     let cpus = limits::cpu_count().cannot("count the CPUs")?.get();
     let descriptors = limits::raise_descriptor_limit().cannot("raise the descriptor limit")?;

@@ -4,47 +4,35 @@ use core::net::SocketAddr;
 
 use rawloop_platform::runtime::Startup;
 
-use super::arguments::{Arguments, Value, Word};
-use super::{Command, lookup, show};
+use super::arguments::Arguments;
+use super::declaration::{Command, Completion, Group};
+use super::remote::{self, NAME_SERVER};
+use super::show;
+use super::value::Value;
 use crate::error::Result;
-use crate::resolve::Resolver;
 
 pub const COMMAND: Command = Command {
     name: "hostinfo",
     purpose: "print the addresses of a name",
-    help: &[USAGE, lookup::SERVER_HELP, EXAMPLE],
-    run,
-};
-
-const USAGE: &str = "\
-Usage: rawloop hostinfo NAME [--server ADDR:PORT]
-
+    usage: "NAME [--server ADDR:PORT]",
+    about: "\
 Prints every IPv4 and IPv6 address of NAME, one a line, and exits 1 if it has none. It looks in
 /etc/hosts, and then asks the name servers of /etc/resolv.conf. The variable LOCALDOMAIN replaces
 that file's search list, and RES_OPTIONS adds to its options. These are followed: ndots, timeout,
-attempts, rotate, edns0, use-vc, single-request, single-request-reopen, no-aaaa and no-tld-query.
+attempts, rotate, edns0, use-vc, single-request, single-request-reopen, no-aaaa and no-tld-query.",
+    groups: &[Group { title: "Options", options: &[NAME_SERVER] }],
+    notes: &["Example:\n  rawloop hostinfo localhost"],
+    positionals: Completion::Nothing,
+    run,
+};
 
-Options:
-";
-
-const EXAMPLE: &str = "
-Example:
-  rawloop hostinfo localhost
-";
-
-fn run(mut arguments: Arguments<'_>, startup: &Startup) -> Result<()> {
-    let mut resolver = Resolver { server: None, environment: &startup.environment };
-    let mut name = None;
-    while let Some(word) = arguments.next()? {
-        match word {
-            Word::Option("server") => resolver.server = Some(lookup::server(&arguments.value()?)?),
-            Word::Positional(text) if name.is_none() => name = Some(text),
-            _ => return Err(arguments.unexpected()),
-        }
-    }
-    let name = name.ok_or_else(|| arguments.misuse("give a NAME"))?;
-    let name = Value::new("NAME", name).parse("text", Some)?;
-    for address in lookup::run(async |reactor| resolver.lookup(reactor, name, 0).await)? {
+fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
+    let resolver = remote::resolver(arguments, startup)?;
+    let [name] = arguments.at_most(1)? else {
+        return Err(arguments.misuse("give a NAME"));
+    };
+    let name = Value::new("NAME", name).text()?;
+    for address in remote::block_on(async |reactor| resolver.lookup(reactor, name, 0).await)? {
         match address {
             SocketAddr::V6(scoped) if scoped.scope_id() != 0 => {
                 show(format_args!("{}%{}", scoped.ip(), scoped.scope_id()))?;

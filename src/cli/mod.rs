@@ -1,40 +1,55 @@
-//! The command line. Each subcommand has a file, which parses and prints and does little else.
+//! The command line. Each subcommand has a file, which declares its options, reads them, and prints.
+//!
+//! | File | What all commands have from it |
+//! |---|---|
+//! | `declaration` | how a command and its options are declared |
+//! | `arguments`, `help`, `completions` | the three things that are made from a declaration |
+//! | `value`, `endpoint` | one parser for each kind of value |
 
 mod arguments;
 mod bench;
+mod check;
 mod client;
+mod completions;
+mod declaration;
+mod endpoint;
+mod help;
 mod hostinfo;
 mod http;
-mod lookup;
+mod lesson;
+mod remote;
 mod server_options;
 mod servers;
+mod suggestion;
+mod tracing;
+mod value;
 
-use alloc::format;
 use alloc::vec::Vec;
 
 use rawloop_platform::process::ExitCode;
 use rawloop_platform::runtime::{self, Startup};
-use rawloop_platform::trace;
 
 use self::arguments::Arguments;
+use self::declaration::{Command, EVERY_COMMAND};
+use self::suggestion::did_you_mean;
 use crate::error::{Context, Error, Result};
 use crate::log::{Escaped, eprintln, println};
 
-/// A subcommand.
-struct Command {
-    name: &'static str,
-    /// Its line in the list of commands.
-    purpose: &'static str,
-    /// The parts of its `--help`.
-    help: &'static [&'static str],
-    run: fn(Arguments<'_>, &Startup) -> Result<()>,
-}
+const COMMANDS: &[Command] = &[
+    lesson::COMMAND,
+    servers::COMMAND,
+    client::COMMAND,
+    check::COMMAND,
+    bench::COMMAND,
+    http::COMMAND,
+    hostinfo::COMMAND,
+    completions::COMMAND,
+];
 
-const COMMANDS: &[Command] =
-    &[servers::COMMAND, client::COMMAND, bench::COMMAND, http::COMMAND, hostinfo::COMMAND];
-
-/// Other names for commands, most of them from CS:APP chapter 12.
+/// Other names for commands, most of them from CS:APP chapter 12. Their options are defaults.
 const ALIASES: &[(&str, &str)] = &[
+    ("server", "servers"),
+    ("serve", "servers"),
     ("echoserver", "servers --model iterative"),
     ("echoserverp", "servers --model procs"),
     ("echoservers", "servers --model select"),
@@ -43,7 +58,13 @@ const ALIASES: &[(&str, &str)] = &[
     ("tiny", "http"),
 ];
 
-const TRACE_HELP: &str = "Any command takes --trace, which prints each syscall to standard error.";
+/// What a command line asks for.
+enum Request<'a> {
+    Overview,
+    Version,
+    Help(&'static Command),
+    Run(&'static Command, Arguments<'a>),
+}
 
 /// Runs the command line, and says what the process should exit with.
 pub fn main(startup: Startup) -> ExitCode {
@@ -57,57 +78,72 @@ pub fn main(startup: Startup) -> ExitCode {
 }
 
 fn run(startup: &Startup) -> Result<()> {
-    let mut words: Vec<&[u8]> =
-        startup.arguments.iter().skip(1).map(|word| word.to_bytes()).collect();
-    while let Some(index) = find_option(&words, b"--trace") {
-        words.remove(index);
-        trace::enable();
+    let request = parse(startup.arguments.iter().skip(1).map(|word| word.to_bytes()).collect());
+    // Tracing begins first, so that it shows every call that strace would.
+    if let Ok(Request::Run(_, arguments)) = &request {
+        tracing::start(arguments)?;
     }
     runtime::prepare();
-    match words[..] {
-        [] => return Err(Error::usage("give a command, such as servers; see rawloop --help")),
-        [b"-h" | b"--help" | b"help"] => return show(overview()),
-        [b"-V" | b"--version", ..] => return show(concat!("rawloop ", env!("CARGO_PKG_VERSION"))),
-        // `help COMMAND` is `COMMAND --help`.
-        [b"-h" | b"--help" | b"help", command, ..] => words = alloc::vec![command, b"--help"],
-        _ => {}
+    match request? {
+        Request::Overview => show(help::overview(COMMANDS, ALIASES)),
+        Request::Version => show(concat!("rawloop ", env!("CARGO_PKG_VERSION"))),
+        Request::Help(command) => show(help::of_command(command)),
+        Request::Run(command, arguments) => (command.run)(&arguments, startup),
     }
-    let is_first = |name: &str, words: &[&[u8]]| name.as_bytes().eq_ignore_ascii_case(words[0]);
-    if let Some((_, meaning)) = ALIASES.iter().find(|(alias, _)| is_first(alias, &words)) {
-        words.splice(..1, meaning.split(' ').map(str::as_bytes));
-    }
-    let Some(command) = COMMANDS.iter().find(|command| is_first(command.name, &words)) else {
-        let name = Escaped(words[0]);
-        return Err(Error::usage(format_args!("unknown command '{name}'; see rawloop --help")));
-    };
-    if find_option(&words, b"--help").or(find_option(&words, b"-h")).is_some() {
-        return show(format_args!("{}\n{TRACE_HELP}", command.help.concat()));
-    }
-    (command.run)(Arguments::new(command.name, &words[1..]), startup)
 }
 
-/// Where `option` is among the words before any `--`.
-fn find_option(words: &[&[u8]], option: &[u8]) -> Option<usize> {
-    words.iter().take_while(|word| **word != b"--").position(|word| *word == option)
+fn parse(mut words: Vec<&[u8]>) -> Result<Request<'_>> {
+    let before_double_dash = || words.iter().take_while(|word| **word != b"--");
+    let mut wants_help = before_double_dash().any(|word| matches!(*word, b"-h" | b"--help"));
+    let name = loop {
+        match take_command_name(&mut words) {
+            None => return Ok(Request::Overview),
+            Some(b"-V" | b"--version" | b"version") => return Ok(Request::Version),
+            Some(b"help") => wants_help = true,
+            Some(name) => break name,
+        }
+    };
+
+    let is_named = |ours: &str| ours.as_bytes().eq_ignore_ascii_case(name);
+    let mut meaning = alloc::vec![name];
+    if let Some((_, text)) = ALIASES.iter().find(|(alias, _)| is_named(alias)) {
+        meaning = text.split(' ').map(str::as_bytes).collect();
+    }
+    let is_meant = |command: &&Command| command.name.as_bytes().eq_ignore_ascii_case(meaning[0]);
+    let command = COMMANDS.iter().find(is_meant).ok_or_else(|| unknown_command(name))?;
+    if wants_help {
+        return Ok(Request::Help(command));
+    }
+    let mut arguments = Arguments::parse(command, &words)?;
+    arguments.fall_back_on(Arguments::parse(command, &meaning[1..])?);
+    Ok(Request::Run(command, arguments))
+}
+
+/// Removes the first word that is neither an option of every command nor the value of one.
+fn take_command_name<'a>(words: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
+    let mut index = 0;
+    loop {
+        let word = *words.get(index)?;
+        let name = word.split(|&byte| byte == b'=').next()?;
+        let mut options = EVERY_COMMAND.options.iter();
+        match options.find(|option| option.names().any(|ours| ours.as_bytes() == name)) {
+            None => return Some(words.remove(index)),
+            Some(option) if option.takes_value() && name == word => index += 2,
+            Some(_) => index += 1,
+        }
+    }
+}
+
+fn unknown_command(name: &[u8]) -> Error {
+    let name = alloc::format!("{}", Escaped(name));
+    if name.starts_with('-') {
+        return Error::usage(format_args!("give a command before '{name}'; see rawloop --help"));
+    }
+    let aliases = ALIASES.iter().map(|(alias, _)| *alias);
+    let hint = did_you_mean(&name, "", aliases.chain(COMMANDS.iter().map(|command| command.name)));
+    Error::usage(format_args!("unknown command '{name}'{hint}; see rawloop --help"))
 }
 
 fn show(text: impl core::fmt::Display) -> Result<()> {
     println(text).cannot("write to standard output")
-}
-
-fn overview() -> alloc::string::String {
-    let mut text = format!(
-        "{}.\n\nUsage: rawloop COMMAND [ARGUMENTS]\n\nCommands:\n",
-        env!("CARGO_PKG_DESCRIPTION")
-    );
-    for Command { name, purpose, .. } in COMMANDS {
-        text += &format!("  {name:<12} {purpose}\n");
-    }
-    text += "\nOther names:\n";
-    for (alias, meaning) in ALIASES {
-        text += &format!("  {alias:<12} {meaning}\n");
-    }
-    text + "\nEach command has its own --help. --version prints the version.\n"
-        + TRACE_HELP
-        + "\n\nExample:\n  rawloop servers --model kqueue"
 }

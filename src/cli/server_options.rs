@@ -1,53 +1,86 @@
 //! The options that every kind of server takes.
 
 use core::net::{IpAddr, Ipv4Addr};
-use core::num::{NonZeroU64, NonZeroUsize};
+use core::num::NonZeroU64;
 
-use rawloop_platform::limits;
-use rawloop_platform::runtime::Startup;
+use rawloop_platform::runtime::{Startup, activation};
 
-use super::arguments::{Arguments, Value};
-use crate::error::{Context, Result};
+use super::arguments::Arguments;
+use super::declaration::{Completion, Group, Opt};
+use super::endpoint::{self, Endpoint};
+use super::remote;
+use super::value::{Value, model_names};
+use crate::error::{Context, Error, Result};
 use crate::load::ServerEvent;
+use crate::log::Escaped;
 use crate::resolve;
-use crate::server::{Accept, MAX_WORKERS, Protocol, Runtime, Server};
+use crate::server::{Accept, MAX_WORKERS, Model, Protocol, Runtime, Server};
 
-pub const HELP: &str = "
-  --model M           how to wait (see below). Without it you get the tuned server:
-                      uring where the kernel allows it, else epoll or kqueue, with --spin 50us
-  --bind ADDR         the IPv4 or IPv6 address to listen on; :: takes both [127.0.0.1]
-  --threads N         the size of the pool [16]
-  --max-clients N     accept N clients, serve them to their end, and exit
-  --idle-timeout T    close a client that has been idle for T, such as 500ms, 30s or 2m; 0 is never
-  --quiet             no log line for each client's traffic
-  --json              tell of the start, of limits and of the end in lines of JSON on standard
-                      output, each with an \"event\": listening, limit, warning, stopped or failed
-For the models from select on:
-  --stdin             take commands from the keyboard: status, quit
-  --spin T            while events come less than T apart, look for the next instead of sleeping
-  --workers N|auto    run N loops in N processes on the one port
-  --accept HOW        how workers share it. reuseport: a listener each (Linux, and its default).
-                      shared: one listener; under Linux's epoll, uring and tasks a client wakes one
-                      worker, in turn. herd: one listener, and a client wakes every worker
+pub const GENERAL: Group = Group {
+    title: "Options",
+    options: &[MODEL, MECHANISM, BIND, PORT, THREADS, MAX_CLIENTS, IDLE_TIMEOUT, QUIET, JSON],
+};
+pub const EVENT_LOOPS: Group =
+    Group { title: "For the models from select on", options: &[STDIN, SPIN, WORKERS, ACCEPT] };
 
+const MODEL: Opt = Opt::new("-m, --model M", "how to wait; see below [tuned]")
+    .completing(Completion::Words(model_names));
+/// CS:APP's `echoservers` names its mechanism this way.
+const MECHANISM: Opt = Opt::new("--select, --poll, --epoll, --kqueue", "the model of that name");
+const BIND: Opt = Opt::new(
+    "--bind, --host ADDR",
+    "where to listen. An IPv4 or IPv6 address, a name, or unix:PATH; :: takes both IPv4 and IPv6 \
+     [127.0.0.1]",
+);
+const PORT: Opt = Opt::new("-p, --port PORT", "the port to listen on; 0 picks a free one");
+const THREADS: Opt = Opt::new("--threads N|auto", "the size of the pool, for --model pool [16]");
+const MAX_CLIENTS: Opt =
+    Opt::new("--max-clients N", "accept N clients, serve them to their end, and exit");
+const IDLE_TIMEOUT: Opt = Opt::new(
+    "--idle-timeout T",
+    "close a client that has been idle for T, such as 500ms, 30s or 2m; 0 is never",
+);
+const QUIET: Opt = Opt::new("-q, --quiet", "no log lines about clients and their traffic");
+const JSON: Opt = Opt::new(
+    "--json",
+    "tell of the start, of limits and of the end in JSON. Each is a line on standard output with \
+     an \"event\": listening, limit, warning, stopped or failed",
+);
+const STDIN: Opt = Opt::new("--stdin", "take commands from the keyboard: status, help, quit");
+const SPIN: Opt = Opt::new(
+    "--spin T",
+    "while events come less than T apart, look for the next instead of sleeping",
+);
+const WORKERS: Opt = Opt::new("--workers N|auto", "run N loops in N processes on the one port");
+const ACCEPT: Opt = Opt::new(
+    "--accept HOW",
+    "how workers share the port. reuseport: a listener each (TCP on Linux, and its default). \
+     shared: one listener; under Linux's epoll, uring and tasks a client wakes one worker, in \
+     turn. herd: one listener, and a client wakes every worker",
+)
+.completing(Completion::Words(|| Accept::NAMES.iter().map(|(name, _)| *name).collect()));
+
+pub const NOTES: &str = "\
 Models:
-  iterative           one client at a time
-  procs               a process for each client
-  threads             a thread for each client
-  pool                --threads threads behind a bounded queue
-  select              one loop; descriptors below 1024 only
-  poll                one loop
-  epoll, kqueue       one loop on whichever of the two this system has, level-triggered
-  epoll-et, kqueue-et the same, edge-triggered
-  uring               one loop on io_uring; Linux 6.1 or later
-  tasks               an async task for each client, parked on epoll or kqueue
+  iterative               one client at a time
+  procs, fork             a process for each client
+  threads                 a thread for each client
+  pool                    --threads threads behind a bounded queue
+  select                  one loop; descriptors below 1024 only
+  poll                    one loop
+  epoll, kqueue           one loop on whichever of the two this system has, level-triggered
+  epoll-et, kqueue-et     the same, edge-triggered
+  uring, io_uring         one loop on io_uring; Linux 6.1 or later
+  tasks, async            an async task for each client, parked on epoll or kqueue
+  tuned                   uring where the kernel allows it, else epoll or kqueue, with --spin 50us
 
-SIGINT, SIGTERM, SIGQUIT or SIGHUP closes every client, prints a summary and exits 0.
-";
+ADDRESS is PORT, HOST:PORT, HOST PORT or unix:PATH. A dead server's socket file is replaced, and a
+clean stop removes ours. A listening socket from systemd (LISTEN_FDS) is used in place of an address.
+SIGINT, SIGTERM, SIGQUIT or SIGHUP closes every client, prints a summary and exits 0.";
 
-const MAX_POOL_SIZE: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
+const MAX_POOL_SIZE: usize = 100_000;
 
-/// A server's options, as far as they have been read.
+/// A server, and the options that are not its own to act on.
 pub struct ServerOptions {
     pub server: Server,
     pub is_quiet: bool,
@@ -61,48 +94,87 @@ impl ServerOptions {
         Self { server, is_quiet: false, is_json: false }
     }
 
-    pub fn port(&mut self, text: &[u8]) -> Result<()> {
-        self.server.port(Value::new("PORT", text).number(0..=u16::MAX)?);
-        Ok(())
-    }
+    /// Takes in the options, and the `address` words. Refuses those that cannot go together.
+    pub fn read<'a>(
+        &mut self,
+        arguments: &Arguments<'a>,
+        address: &[&'a [u8]],
+        startup: &Startup,
+    ) -> Result<()> {
+        self.is_quiet = arguments.has(&QUIET);
+        self.is_json = arguments.has(&JSON);
+        if self.is_json {
+            self.server.on_notice(|notice| ServerEvent::from(notice).print());
+        }
+        self.read_model(arguments)?;
 
-    /// Takes the option `name`, or fails if it is none of these.
-    pub fn option(&mut self, name: &str, arguments: &mut Arguments<'_>) -> Result<()> {
         let server = &mut self.server;
-        match name {
-            "model" => server.model_named(arguments.value()?.parse("text", Some)?)?,
-            // CS:APP's `echoservers` names its mechanism this way.
-            "select" | "poll" | "epoll" | "kqueue" => server.model_named(name)?,
-            "bind" => {
-                server.bind(arguments.value()?.parse("an IPv4 or IPv6 address", bind_address)?)
-            }
-            "threads" => {
-                server.threads(arguments.value()?.number(NonZeroUsize::MIN..=MAX_POOL_SIZE)?)
-            }
-            "max-clients" => {
-                server.max_clients(arguments.value()?.number(NonZeroU64::MIN..=NonZeroU64::MAX)?)
-            }
-            "idle-timeout" => server.idle_timeout(arguments.value()?.duration()?),
-            "stdin" => server.stdin(),
-            "spin" => server.spin(arguments.value()?.duration()?),
-            "workers" => server.workers(worker_count(&arguments.value()?)?),
-            "accept" => server.accept(arguments.value()?.choice(Accept::NAMES)?),
-            "json" => {
-                self.is_json = true;
-                server.on_notice(|notice| ServerEvent::from(notice).print())
-            }
-            "quiet" => {
-                self.is_quiet = true;
-                server
-            }
-            _ => return Err(arguments.unexpected()),
-        };
+        let max_clients = arguments.read(&MAX_CLIENTS, |value| value.count(1..=u64::MAX))?;
+        if let Some(count) = max_clients.and_then(NonZeroU64::new) {
+            server.max_clients(count);
+        }
+        if let Some(timeout) = arguments.read(&IDLE_TIMEOUT, Value::duration)? {
+            server.idle_timeout(timeout);
+        }
+        if arguments.has(&STDIN) {
+            server.stdin();
+        }
+        if let Some(limit) = arguments.read(&SPIN, Value::short_duration)? {
+            server.spin(limit);
+        }
+        if let Some(count) = arguments.read(&WORKERS, |value| value.workers(MAX_WORKERS))? {
+            server.workers(count);
+        }
+        if let Some(sharing) = arguments.read(&ACCEPT, |value| value.choice(Accept::NAMES))? {
+            server.accept(sharing);
+        }
+        self.read_address(arguments, address, startup)?;
+        self.server.check().map_err(|conflict| arguments.misuse(conflict))
+    }
+
+    fn read_model(&mut self, arguments: &Arguments<'_>) -> Result<()> {
+        let by_flag = arguments.all(&MECHANISM).last().map(|flag| &flag.name.as_bytes()[2..]);
+        let name = by_flag.map(|name| Value::new("--model", name)).or(arguments.get(&MODEL)?);
+        let model = name.as_ref().map(Value::model).transpose()?.flatten();
+        if let Some(name) = name.filter(|_| model.is_some()) {
+            self.server.model_named(name.text()?)?;
+        }
+        if let Some(count) = arguments.read(&THREADS, |value| value.workers(MAX_POOL_SIZE))? {
+            let no_pool = "--threads is the size of a pool, so it needs --model pool";
+            arguments.refuse_any(&[(model != Some(Model::Pool), no_pool)])?;
+            self.server.threads(count);
+        }
         Ok(())
     }
 
-    /// Refuses options that cannot go together.
-    pub fn check(&self, arguments: &Arguments<'_>) -> Result<()> {
-        self.server.check().map_err(|conflict| arguments.misuse(conflict))
+    fn read_address<'a>(
+        &mut self,
+        arguments: &Arguments<'a>,
+        words: &[&'a [u8]],
+        startup: &Startup,
+    ) -> Result<()> {
+        match *words {
+            [port, extra] if endpoint::is_number(port) => return Err(arguments.unexpected(extra)),
+            [word] if !is_address(word) => return Err(not_an_address(word)),
+            _ => {}
+        }
+        let endpoint = Endpoint::gather(arguments, words, &BIND, &PORT)?;
+        if activation::count() > 0 {
+            let is_ignored = endpoint != Endpoint::default();
+            arguments
+                .refuse_any(&[(is_ignored, "LISTEN_FDS passes a socket, so give no address")])?;
+            self.server.socket_activated();
+        }
+        if let Some(port) = endpoint.port {
+            self.server.port(port);
+        }
+        if let Some(host) = endpoint.host {
+            self.server.bind(own_address(host, arguments, startup)?);
+        }
+        if let Some(path) = endpoint.path {
+            self.server.bind_unix(path);
+        }
+        Ok(())
     }
 
     pub fn run(&self, protocol: impl Protocol) -> Result<()> {
@@ -116,18 +188,38 @@ impl ServerOptions {
     }
 }
 
-fn bind_address(text: &str) -> Option<IpAddr> {
-    if text.eq_ignore_ascii_case("localhost") {
-        return Some(Ipv4Addr::LOCALHOST.into());
-    }
-    resolve::ip_literal(text)
+/// Whether a word on its own says where to listen. Any word could be a host's name, but one that
+/// has no port is more likely a mistake.
+pub fn is_address(word: &[u8]) -> bool {
+    let is_literal = str::from_utf8(word).is_ok_and(|text| literal(text.trim()).is_some());
+    is_literal || endpoint::is_number(word) || word.contains(&b':')
 }
 
-fn worker_count(value: &Value<'_>) -> Result<NonZeroUsize> {
-    if value.bytes.trim_ascii().eq_ignore_ascii_case(b"auto") {
-        return limits::cpu_count().cannot("count the CPUs");
+pub fn not_an_address(word: &[u8]) -> Error {
+    let text = Escaped(word);
+    if Value::new("--model", word).model().is_ok() {
+        return Error::usage(format_args!("'{text}' is no PORT (did you mean --model {text}?)"));
     }
-    let count =
-        |text: &str| text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MAX_WORKERS);
-    value.parse(format_args!("auto or a whole number from 1 to {MAX_WORKERS}"), count)
+    Error::usage(format_args!("PORT must be a whole number from 0 to 65535, not '{text}'"))
+}
+
+fn literal(host: &str) -> Option<IpAddr> {
+    if host.eq_ignore_ascii_case("localhost") {
+        return Some(Ipv4Addr::LOCALHOST.into());
+    }
+    resolve::ip_literal(host)
+}
+
+/// The address that `host` is, or the first that it names.
+fn own_address(host: &str, arguments: &Arguments<'_>, startup: &Startup) -> Result<IpAddr> {
+    if let Some(address) = literal(host) {
+        return Ok(address);
+    }
+    // A resolver would read 1.2.3 as 1.2.0.3, which nobody means to listen on.
+    let is_name = |name: &&str| name.contains(char::is_alphabetic) && !name.contains(':');
+    let expected = "an IPv4 or IPv6 address, a name or unix:PATH";
+    Value::new("--bind", host.as_bytes()).parse(expected, |text| Some(text).filter(is_name))?;
+    let resolver = remote::resolver(arguments, startup)?;
+    let found = remote::block_on(async |reactor| resolver.lookup(reactor, host, 0).await);
+    Ok(found.cannot("listen")?[0].ip())
 }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `generator` | load one server from one process, and check every byte |
 //! | `harness` | start servers and generators, measure them, and repeat that over models and loads |
+//! | `check` | play awkward clients, to tell whether an echo server is right |
 //! | `report` | show the results as a table, as JSON or as a page of charts |
 //!
 //! The generator is public, for benchmarks against other servers:
@@ -21,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod check;
 pub(crate) mod generator;
 pub(crate) mod harness;
 pub(crate) mod report;

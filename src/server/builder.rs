@@ -6,12 +6,14 @@ use core::net::IpAddr;
 use core::num::{NonZeroU64, NonZeroUsize};
 use core::time::Duration;
 
+use rawloop_platform::socket::UnixAddress;
+
 use super::launch;
 use super::model::Model;
 use super::notice::Notice;
 use super::protocol::Protocol;
 use super::runtime::Runtime;
-use super::settings::{Accept, Settings};
+use super::settings::{Accept, Settings, Transport};
 use crate::error::Error;
 
 /// A server that is about to run. Its methods are the options of `rawloop servers`.
@@ -52,6 +54,20 @@ impl Server {
     /// The port to listen on. 0 picks a free one, which the first [`Notice`] tells.
     pub fn port(&mut self, port: u16) -> &mut Self {
         self.0.address.set_port(port);
+        self
+    }
+
+    /// Listens on a Unix socket, in place of an address and a port. The file of a dead server is
+    /// replaced, and no other. Ours is removed when [`run`](Self::run) returns.
+    pub fn bind_unix(&mut self, address: UnixAddress) -> &mut Self {
+        self.0.transport = Transport::Unix(address);
+        self
+    }
+
+    /// Listens on the one socket that systemd has passed, in place of an address and a port. Whether
+    /// there is one is told by [`activation::count`](rawloop_platform::runtime::activation::count).
+    pub fn socket_activated(&mut self) -> &mut Self {
+        self.0.transport = Transport::Activated;
         self
     }
 

@@ -11,11 +11,17 @@ use rawloop_platform::{Errno, Fd, Mode, OwnedFd, Result, pipe, stdin};
 
 use super::counters::{Counter, Counters};
 use super::runtime::Runtime;
-use crate::log::{Escaped, println};
+use crate::log::{Escaped, counted, println};
 use crate::stop;
 
 /// A longer line is taken as several.
 const MAX_LINE_BYTES: usize = 4096;
+
+const HELP: &str = "\
+status  the clients that are connected, the totals, and the last failed syscall
+quit    close every client and exit
+help    this list
+Any other line is printed back after \"command:\".";
 
 pub struct Console {
     /// What is read in place of standard input, if that cannot be watched.
@@ -77,6 +83,8 @@ impl Console {
             stop::request();
         } else if command.eq_ignore_ascii_case("status") {
             self.print_status();
+        } else if command.eq_ignore_ascii_case("help") || command == "?" {
+            let _ = println(HELP);
         } else {
             let _ = println(format_args!("command: {}", Escaped(command.as_bytes())));
         }
@@ -84,11 +92,11 @@ impl Console {
 
     fn print_status(&self) {
         let connected = self.counters.connected();
-        let clients = self.counters.get(Counter::Accepted);
-        let bytes = self.counters.get(Counter::Bytes);
+        let clients = counted(self.counters.get(Counter::Accepted), "client");
+        let bytes = counted(self.counters.get(Counter::Bytes), "byte");
         let errno = Errno::last().map_or("none".into(), |errno| format!("{errno:?}"));
         let _ = println(format_args!(
-            "status: {connected} connected, {clients} clients, {bytes} bytes, last errno {errno}"
+            "status: {connected} connected, {clients}, {bytes}, last errno {errno}"
         ));
     }
 }

@@ -3,8 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 use core::fmt::Write;
-use core::net::SocketAddr;
-
+use rawloop_platform::socket::Address;
 use rawloop_platform::{Mode, children, interrupt, limits, runtime};
 
 use super::console::Console;
@@ -15,9 +14,10 @@ use super::listen::listen;
 use super::model::Model;
 use super::notice::{Notice, NoticeKind};
 use super::protocol::Protocol;
-use super::settings::Settings;
+use super::settings::{Settings, Transport};
 use super::workers;
 use crate::error::{Context, Result};
+use crate::log::counted;
 use crate::stop;
 
 pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
@@ -31,8 +31,8 @@ pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
     let mut engine = Engine::choose(settings)?;
     let model = engine.model;
     let mode = if model.is_event_driven() { Mode::NonBlocking } else { Mode::Blocking };
-    let mut listeners = listen(settings, mode)?;
-    let address = listeners[0].local_address().cannot("learn the port")?;
+    let (mut listeners, socket_file) = listen(settings, mode)?;
+    let address = listeners[0].getsockname().cannot("learn the port")?;
 
     // Children count into memory that they share with us.
     let counters = match settings.workers {
@@ -45,7 +45,11 @@ pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
     let console = settings.stdin.then(|| Console::new(counters, settings.runtime));
     let console = console.transpose().cannot("watch standard input")?;
     let banner = banner(settings, &engine, address);
-    (settings.reporter)(&Notice::new(NoticeKind::Listening { address, model }, banner));
+    let listening = match address {
+        Address::Ip(address) => NoticeKind::Listening { address, model },
+        Address::Unix(address) => NoticeKind::ListeningUnix { address, model },
+    };
+    (settings.reporter)(&Notice::new(listening, banner));
 
     // Serve, here or in workers.
     let result = if settings.workers.is_some() {
@@ -56,28 +60,38 @@ pub fn serve<P: Protocol>(settings: &Settings, protocol: P) -> Result<()> {
         served.map(|()| children_summary(model, counters))
     };
     interrupt::stop_alarm();
+    drop(socket_file);
 
     let details = result?;
     let name = settings.name;
-    let clients = counters.get(Counter::Accepted);
+    let count = |counter, noun| counted(counters.get(counter), noun);
+    let clients = count(Counter::Accepted, "client");
     let traffic = if settings.counts_requests {
-        let requests = counters.get(Counter::Requests);
-        format!("{requests} requests, {} bytes sent", counters.get(Counter::BytesSent))
+        format!(
+            "{}, {} sent",
+            count(Counter::Requests, "request"),
+            count(Counter::BytesSent, "byte")
+        )
     } else {
-        format!("{} bytes", counters.get(Counter::Bytes))
+        format!("{}", count(Counter::Bytes, "byte"))
     };
-    let summary = format_args!("{name} ({model}): {clients} clients, {traffic}{details}");
+    let summary = format_args!("{name} ({model}): {clients}, {traffic}{details}");
     (settings.reporter)(&Notice::new(NoticeKind::Stopped, summary));
     Ok(())
 }
 
 /// The first line, which names the mechanism that is really in use and says why.
-fn banner(settings: &Settings, engine: &Engine<'_>, address: SocketAddr) -> String {
+fn banner(settings: &Settings, engine: &Engine<'_>, address: Address) -> String {
     let model = format!("{}", engine.model);
-    let port = address.port();
-    let mut line =
-        format!("{} ({model}): listening on port {port} ({})", settings.name, address.ip());
+    let mut line = format!("{} ({model}): listening on ", settings.name);
+    let _ = match address {
+        Address::Ip(address) => write!(line, "port {} ({})", address.port(), address.ip()),
+        Address::Unix(address) => write!(line, "{address}"),
+    };
 
+    if settings.transport == Transport::Activated {
+        line += "; from LISTEN_FDS";
+    }
     if settings.model.is_none() {
         line += "; tuned";
     }
@@ -91,13 +105,17 @@ fn banner(settings: &Settings, engine: &Engine<'_>, address: SocketAddr) -> Stri
         let _ = write!(line, "; spins up to {}us when busy", engine.spin.as_micros());
     }
     if let Some((workers, sharing)) = settings.workers.zip(settings.sharing()) {
-        let _ = write!(line, "; {workers} workers, {sharing}");
+        let _ = write!(line, "; {}, {sharing}", counted(workers.get(), "worker"));
     }
     if let Some((what, scheme)) = &settings.serves {
-        // A browser cannot go to the address that stands for all of them.
-        let is_any = address.ip().is_unspecified();
-        let host = if is_any { format!("localhost:{port}") } else { format!("{address}") };
-        let _ = write!(line, "; serves {what} at {scheme}://{host}/");
+        let _ = write!(line, "; serves {what}");
+        if let Address::Ip(address) = address {
+            // A browser cannot go to the address that stands for all of them.
+            let is_any = address.ip().is_unspecified();
+            let port = address.port();
+            let host = if is_any { format!("localhost:{port}") } else { format!("{address}") };
+            let _ = write!(line, " at {scheme}://{host}/");
+        }
     }
     line
 }
@@ -107,6 +125,8 @@ fn children_summary(model: Model, counters: Counters) -> String {
     if model != Model::Procs {
         return String::new();
     }
-    let interrupted = counters.get(Counter::InterruptedAccepts);
-    format!(", {} children reaped, {interrupted} accepts interrupted", children::reaped())
+    let reaped = children::reaped();
+    let children = if reaped == 1 { "child" } else { "children" };
+    let accepts = counted(counters.get(Counter::InterruptedAccepts), "accept");
+    format!(", {reaped} {children} reaped, {accepts} interrupted")
 }

@@ -1,24 +1,49 @@
-//! Taking the port.
+//! Taking the address: a port, a Unix socket's path, or a socket that systemd has passed.
 
 use alloc::vec;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
-use core::time::Duration;
 
+use rawloop_platform::runtime::activation;
 use rawloop_platform::socket::{Listener, TcpSocket};
-use rawloop_platform::{Errno, Mode, Result, time};
+use rawloop_platform::{Errno, Mode, Result};
 
-use super::settings::{Accept, Settings};
-use crate::error::Error;
+use super::retry;
+use super::settings::{Accept, Settings, Transport};
+use super::socket_file::SocketFile;
+use crate::error::{self, Error};
 use crate::tcp;
 
-/// A killed server's io_uring is taken apart in the background, and holds the port for some
-/// milliseconds after the process has gone. A restart waits that out.
-const BIND_RETRIES: u32 = 50;
-const BIND_RETRY_INTERVAL: Duration = Duration::from_millis(10);
+/// One listener, or one for each worker, and the file that they are reached by if we have made one.
+pub fn listen(
+    settings: &Settings,
+    mode: Mode,
+) -> error::Result<(Vec<Listener>, Option<SocketFile>)> {
+    match settings.transport {
+        Transport::Tcp => Ok((listen_on_port(settings, mode)?, None)),
+        Transport::Unix(address) => {
+            let (file, listener) = SocketFile::listen(address, mode)?;
+            Ok((vec![listener], Some(file)))
+        }
+        Transport::Activated => Ok((vec![take_activated(mode)?], None)),
+    }
+}
 
-/// One listener, or one for each worker.
-pub fn listen(settings: &Settings, mode: Mode) -> core::result::Result<Vec<Listener>, Error> {
+fn take_activated(mode: Mode) -> error::Result<Listener> {
+    let cannot = |why| Error::new(format_args!("cannot use the socket in LISTEN_FDS: {why}"));
+    if activation::count() > 1 {
+        return Err(cannot("there are several, and a server listens on one".into()));
+    }
+    let listener = activation::take_listener(mode).map_err(|error| match error {
+        Errno::EINVAL => cannot("it must be a ListenStream, with Accept=no".into()),
+        _ => cannot(alloc::format!("{error}")),
+    })?;
+    // This fails for a Unix socket, which needs none.
+    let _ = listener.set_nodelay();
+    Ok(listener)
+}
+
+fn listen_on_port(settings: &Settings, mode: Mode) -> error::Result<Vec<Listener>> {
     let address = settings.address;
     let bind = || match settings.workers {
         Some(workers) if settings.sharing() == Some(Accept::ReusePort) => {
@@ -26,15 +51,7 @@ pub fn listen(settings: &Settings, mode: Mode) -> core::result::Result<Vec<Liste
         }
         _ => bind_one(address, mode).map(|listener| vec![listener]),
     };
-    let mut result = bind();
-    for _ in 0..BIND_RETRIES {
-        // A signal ends the sleep, and with it the retrying.
-        if !matches!(result, Err(Errno::EADDRINUSE)) || time::sleep(BIND_RETRY_INTERVAL).is_err() {
-            break;
-        }
-        result = bind();
-    }
-    result.map_err(|error| explain(address, error))
+    retry::while_in_use(bind).map_err(|error| explain(address, error))
 }
 
 fn bind_one(address: SocketAddr, mode: Mode) -> Result<Listener> {

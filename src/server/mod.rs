@@ -74,9 +74,11 @@ mod notice;
 mod pending;
 mod protocol;
 mod response;
+mod retry;
 mod runtime;
 mod session;
 mod settings;
+mod socket_file;
 mod thread_context;
 mod workers;
 

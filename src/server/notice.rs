@@ -6,6 +6,7 @@ use core::fmt::{self, Display};
 use core::net::SocketAddr;
 use core::time::Duration;
 
+use rawloop_platform::socket::UnixAddress;
 use rawloop_platform::time::Instant;
 
 use super::model::Model;
@@ -28,6 +29,13 @@ pub enum NoticeKind {
     Listening {
         /// With the port that the kernel picked.
         address: SocketAddr,
+        /// The one that is really in use.
+        model: Model,
+    },
+    /// The same, for a server on a Unix socket.
+    ListeningUnix {
+        /// Its path.
+        address: UnixAddress,
         /// The one that is really in use.
         model: Model,
     },

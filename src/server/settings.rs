@@ -7,6 +7,7 @@ use core::net::{Ipv4Addr, SocketAddr};
 use core::num::{NonZeroU64, NonZeroUsize};
 use core::time::Duration;
 
+use rawloop_platform::socket::UnixAddress;
 use rawloop_platform::{SYSTEM, System};
 
 use super::model::Model;
@@ -23,8 +24,8 @@ const MAX_SPIN: Duration = Duration::from_secs(1);
 /// How workers share a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accept {
-    /// A listener each, and the kernel deals out the connections. It is the default on Linux. On
-    /// macOS it is refused, since one worker would get them all.
+    /// A listener each, and the kernel deals out the connections. It is the default for a port
+    /// on Linux. On macOS it is refused, since one worker would get them all.
     ReusePort,
     /// One listener. Where there is `EPOLLEXCLUSIVE`, a connection wakes one worker, in turn.
     Shared,
@@ -54,6 +55,16 @@ impl fmt::Display for Accept {
     }
 }
 
+/// How clients reach a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// At [`Settings::address`].
+    Tcp,
+    Unix(UnixAddress),
+    /// Through a socket that a service manager has passed.
+    Activated,
+}
+
 /// Each field is described at its method of [`Server`](super::Server).
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -66,6 +77,7 @@ pub struct Settings {
     pub model: Option<Model>,
     /// The name that the model was asked for by, which may be that of the other system's mechanism.
     pub model_name: Option<&'static str>,
+    pub transport: Transport,
     pub address: SocketAddr,
     pub pool_size: NonZeroUsize,
     pub max_clients: Option<NonZeroU64>,
@@ -86,6 +98,7 @@ impl Settings {
             model_name: None,
             serves: None,
             counts_requests: false,
+            transport: Transport::Tcp,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             pool_size: DEFAULT_POOL_SIZE,
             max_clients: None,
@@ -100,7 +113,9 @@ impl Settings {
 
     /// How the workers share the port. `None` if there are none.
     pub fn sharing(&self) -> Option<Accept> {
-        self.workers.map(|_| self.accept.unwrap_or(Accept::NAMES[0].1))
+        let is_own_port = self.transport == Transport::Tcp;
+        let default = if is_own_port { Accept::NAMES[0].1 } else { Accept::Shared };
+        self.workers.map(|_| self.accept.unwrap_or(default))
     }
 
     /// The first thing that is wrong with these, in the words of the command line's options.
@@ -130,6 +145,10 @@ impl Settings {
             (
                 self.accept == Some(Accept::ReusePort) && SYSTEM == System::MacOs,
                 "macOS would give every client to one worker, so use --accept shared",
+            ),
+            (
+                self.accept == Some(Accept::ReusePort) && self.transport != Transport::Tcp,
+                "--accept reuseport needs a TCP port of the server's own, so use --accept shared",
             ),
             (
                 needs_forks && self.runtime.forks.is_none(),

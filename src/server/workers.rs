@@ -27,6 +27,7 @@ use super::engine::Engine;
 use super::notice::{Notice, NoticeKind, RateLimitedLog};
 use super::protocol::Protocol;
 use crate::error::{Context, Error, Result};
+use crate::log::counted;
 use crate::reactor::{EventLoop, Options};
 use crate::selector::Mechanism;
 use crate::{children, stop};
@@ -92,7 +93,10 @@ pub fn supervise<P: Protocol>(
     let clients_of = |row| format!("{}", counters.row(row).get(Counter::Accepted));
     let shares: Vec<_> = (0..count).map(clients_of).collect();
     let wake_ups = Usage::of_reaped_children().cannot("count wake-ups")?.sleeps;
-    Ok(format!(", {count} workers ({} clients), {wake_ups} wake-ups", shares.join(" + ")))
+    let shares = shares.join(" + ");
+    let clients = if shares == "1" { "client" } else { "clients" };
+    let wake_ups = counted(wake_ups, "wake-up");
+    Ok(format!(", {} ({shares} {clients}), {wake_ups}", counted(count, "worker")))
 }
 
 impl<P: Protocol> Supervisor<'_, P> {

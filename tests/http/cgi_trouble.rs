@@ -146,7 +146,8 @@ fn a_half_closed_client_gets_a_slow_response_whole(model: &str) {
 }
 
 fn an_unfinished_body_takes_no_permit_and_no_process(model: &str) {
-    let site = Site::with_scripts(model, "--quiet --threads 80", &[("hi", HEADER)]);
+    let options = format!("--quiet {}", pool_size(model, 80));
+    let site = Site::with_scripts(model, &options, &[("hi", HEADER)]);
     let begin_upload = |_| {
         let client = site.server.connect();
         client.reset_on_close();
@@ -200,5 +201,5 @@ fn process_1_reaps_orphans(model: &str) {
     let first = children_of(server.pid())[0].pid;
     eventually("only the server is left", || children_of(first).len() == 1);
     signal(first, Signal::SIGTERM);
-    assert!(server.finish().contains("1 requests"));
+    assert!(server.finish().contains("1 request,"));
 }

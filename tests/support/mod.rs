@@ -220,3 +220,8 @@ pub fn terminal() -> (fs::File, fs::File) {
 pub fn has_ipv6() -> bool {
     std::net::TcpListener::bind("[::1]:0").is_ok() || skip("ipv6")
 }
+
+/// The option that sizes the pool, which the other models refuse.
+pub fn pool_size(model: &str, threads: usize) -> String {
+    if model == "pool" { format!("--threads {threads}") } else { String::new() }
+}

@@ -3,14 +3,14 @@
 pub(crate) use linux_raw_sys::errno::*;
 pub(crate) use linux_raw_sys::general::*;
 pub(crate) use linux_raw_sys::ioctl::{FIONBIO, TCGETS};
-use linux_raw_sys::net::{self, sockaddr_in, sockaddr_in6};
+use linux_raw_sys::net::{self, sockaddr_in, sockaddr_in6, sockaddr_un};
 pub(crate) use linux_raw_sys::net::{
     AF_INET, AF_INET6, AF_UNIX, IP_BIND_ADDRESS_NO_PORT, IPV6_V6ONLY, MSG_DONTWAIT, MSG_MORE,
-    MSG_NOSIGNAL, MSG_WAITALL, SHUT_WR, SO_ERROR, SO_LINGER, SO_REUSEADDR, SO_REUSEPORT,
+    MSG_NOSIGNAL, MSG_WAITALL, SHUT_WR, SO_ERROR, SO_LINGER, SO_REUSEADDR, SO_REUSEPORT, SO_TYPE,
     SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_CONGESTION, TCP_NODELAY,
 };
 
-use crate::address::{SockaddrIn, SockaddrIn6};
+use crate::address::{SockaddrIn, SockaddrIn6, SockaddrUn};
 use crate::limits::Rlimit;
 use crate::poll::PollFd;
 use crate::process::Rusage;
@@ -20,6 +20,9 @@ use crate::timeout::{Timespec, Timeval};
 pub(crate) const IPPROTO_IP: u32 = net::IPPROTO_IP as u32;
 pub(crate) const IPPROTO_TCP: u32 = net::IPPROTO_TCP as u32;
 pub(crate) const IPPROTO_IPV6: u32 = net::IPPROTO_IPV6 as u32;
+
+/// The size of `sun_path`.
+pub(crate) const UNIX_PATH_MAX: usize = net::UNIX_PATH_MAX as usize;
 
 /// `suseconds_t`.
 pub(crate) type Suseconds = i64;
@@ -49,3 +52,5 @@ assert_layout!(SockaddrIn = sockaddr_in { sin_family, sin_port, sin_addr });
 assert_layout!(
     SockaddrIn6 = sockaddr_in6 { sin6_family, sin6_port, sin6_flowinfo, sin6_addr, sin6_scope_id }
 );
+
+assert_layout!(SockaddrUn = sockaddr_un { sun_family, sun_path });

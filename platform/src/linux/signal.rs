@@ -3,7 +3,6 @@
 //! The kernel saves the interrupted registers on the stack and enters the handler directly, with
 //! the *restorer* as its return address. The restorer's one job is to call `rt_sigreturn`.
 
-pub(crate) use super::abi::SA_RESTART;
 use super::{abi, cpu};
 use crate::Result;
 use crate::signal::{Action, Signal};

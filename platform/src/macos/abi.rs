@@ -10,7 +10,7 @@ constants! { u32:
     ECONNREFUSED = 61, ELOOP = 62, ENAMETOOLONG = 63, EHOSTUNREACH = 65, ENOSYS = 78,
     ECANCELED = 89, EILSEQ = 92, EPROTO = 100, ETIME = 101, EOPNOTSUPP = 102, EFBIG = 27,
     ENOPROTOOPT = 42, EPROTONOSUPPORT = 43, ESOCKTNOSUPPORT = 44, EHOSTDOWN = 64, ENOSR = 98,
-    ENOTSUP = 45,
+    ENOTSUP = 45, ENOTSOCK = 38,
 
     SIGHUP = 1, SIGINT = 2, SIGQUIT = 3, SIGKILL = 9, SIGSEGV = 11, SIGPIPE = 13, SIGALRM = 14,
     SIGTERM = 15, SIGSTOP = 17, SIGCONT = 19, SIGCHLD = 20, SIGWINCH = 28, SIGUSR1 = 30,
@@ -25,6 +25,7 @@ constants! { u32:
     AF_UNIX = 1, AF_INET = 2, AF_INET6 = 30, SOCK_STREAM = 1, SOCK_DGRAM = 2, SOL_SOCKET = 0xffff,
     SO_REUSEADDR = 4, SO_LINGER = 0x80, SO_REUSEPORT = 0x200, SO_ERROR = 0x1007, IPPROTO_TCP = 6,
     TCP_NODELAY = 1, IPPROTO_IPV6 = 41, IPV6_V6ONLY = 27, MSG_NOSIGNAL = 0x8_0000, SHUT_WR = 1,
+    SO_TYPE = 0x1008,
 
     POLLIN = 1, POLLOUT = 4, POLLERR = 8, POLLHUP = 0x10, POLLNVAL = 0x20,
 
@@ -34,6 +35,9 @@ constants! { u32:
 }
 
 constants! { i32: AT_FDCWD = -2, RUSAGE_CHILDREN = -1 }
+
+/// The size of `sun_path`.
+pub(crate) const UNIX_PATH_MAX: usize = 104;
 
 /// `suseconds_t`.
 pub(crate) type Suseconds = i32;
@@ -61,7 +65,7 @@ mod layouts {
     use core::mem::offset_of;
 
     use super::{FamilyField, Suseconds};
-    use crate::address::{SockaddrIn, SockaddrIn6};
+    use crate::address::{SockaddrIn, SockaddrIn6, SockaddrUn};
     use crate::limits::Rlimit;
     use crate::poll::PollFd;
     use crate::process::Rusage;
@@ -81,6 +85,7 @@ mod layouts {
     assert_layout!(
         SockaddrIn6 = libc::sockaddr_in6 { sin6_port, sin6_flowinfo, sin6_addr, sin6_scope_id }
     );
+    assert_layout!(SockaddrUn = libc::sockaddr_un { sun_path });
     const _: () = {
         assert!(FD_SETSIZE == libc::FD_SETSIZE);
         assert!(offset_of!(FamilyField, sa_len) == offset_of!(libc::sockaddr, sa_len));

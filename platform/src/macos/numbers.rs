@@ -55,6 +55,7 @@ numbers! {
     sendto = 133,
     shutdown = 134,
     socketpair = 135,
+    mkdir = 136,
     pread = 153,
     pwrite = 154,
     sigreturn = 184,

@@ -8,8 +8,6 @@ use crate::Result;
 use crate::process::{self, ExitCode};
 use crate::signal::{Action, Signal};
 
-constants! { u32: SA_RESTART = 2 }
-
 /// What a handler set with `SA_SIGINFO` takes. Any other ignores the last two registers.
 type Handler = unsafe extern "C" fn(signal: u32, information: usize, context: usize);
 

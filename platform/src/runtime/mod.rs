@@ -4,6 +4,7 @@
 //! None of it is active until a binary invokes [`main!`](crate::main). A test, or a `std` program
 //! that links the library, keeps its own.
 
+pub mod activation;
 mod heap;
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
@@ -48,6 +49,7 @@ macro_rules! main {
 }
 
 /// What a program is started with.
+#[derive(Debug)]
 pub struct Startup {
     /// The command line, beginning with the program's name.
     pub arguments: Vec<&'static CStr>,
@@ -105,6 +107,8 @@ pub unsafe fn start(
 ) -> ! {
     // SAFETY: the caller vouches for both arrays.
     let (arguments, environment) = unsafe { (strings(arguments), strings(environment)) };
+    // SAFETY: nothing has been opened yet.
+    unsafe { activation::adopt(&environment) };
     process::exit(main(Startup { arguments, environment, threads: Threads(()), forks: Forks::RAW }))
 }
 

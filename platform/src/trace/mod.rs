@@ -10,6 +10,7 @@
 //! When tracing is off, it costs each call one load and one branch.
 
 mod calls;
+pub(crate) mod handlers;
 pub(crate) mod line;
 pub(crate) mod show;
 

@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 use core::fmt::{self, Display};
-use core::net::SocketAddr;
+use rawloop_platform::socket::{Address, UnixAddress};
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::server::{Notice, NoticeKind};
 #[derive(Debug, PartialEq)]
 pub enum ServerEvent {
     Listening {
-        address: SocketAddr,
+        address: Address,
         model: String,
     },
     /// It lacks something, which the text names.
@@ -28,7 +28,10 @@ impl From<&Notice> for ServerEvent {
     fn from(notice: &Notice) -> Self {
         match &notice.kind {
             NoticeKind::Listening { address, model } => {
-                Self::Listening { address: *address, model: format!("{model}") }
+                Self::Listening { address: (*address).into(), model: format!("{model}") }
+            }
+            NoticeKind::ListeningUnix { address, model } => {
+                Self::Listening { address: (*address).into(), model: format!("{model}") }
             }
             NoticeKind::LimitReached { cause } => Self::Limit(cause.clone()),
             NoticeKind::Warning => Self::Warning(format!("{notice}")),
@@ -61,7 +64,12 @@ impl ServerEvent {
         let field = |key| object.get(key)?.as_str().map(String::from);
         Some(match &*field("event")? {
             "listening" => {
-                Self::Listening { address: field("address")?.parse().ok()?, model: field("model")? }
+                let text = field("address")?;
+                let address = match text.strip_prefix("unix:") {
+                    Some(path) => Address::Unix(UnixAddress::new(path.as_bytes()).ok()?),
+                    None => Address::Ip(text.parse().ok()?),
+                };
+                Self::Listening { address, model: field("model")? }
             }
             "limit" => Self::Limit(field("text")?),
             "warning" => Self::Warning(field("text")?),
@@ -90,8 +98,10 @@ mod tests {
     #[test]
     fn each_event_is_one_line_and_reads_back() {
         let text = || String::from("two\nlines and a \"quote\"");
+        let listening = |address| ServerEvent::Listening { address, model: "poll".into() };
         let events = [
-            ServerEvent::Listening { address: "[::1]:7".parse().unwrap(), model: "poll".into() },
+            listening(Address::Ip("[::1]:7".parse().unwrap())),
+            listening(Address::Unix(UnixAddress::new("/tmp/é".as_bytes()).unwrap())),
             ServerEvent::Limit(text()),
             ServerEvent::Warning(text()),
             ServerEvent::Stopped(text()),

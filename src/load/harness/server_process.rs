@@ -111,7 +111,10 @@ impl ServerProcess {
         let (pid, mut output) = spawn().map_err(failed)?;
 
         match next_event(reactor, &mut output, TIMEOUT).await {
-            Some(ServerEvent::Listening { address, model: mechanism }) => {
+            Some(ServerEvent::Listening {
+                address: rawloop_platform::socket::Address::Ip(address),
+                model: mechanism,
+            }) => {
                 let reactor = reactor.clone();
                 Ok(Self {
                     pid,

@@ -71,6 +71,23 @@ impl Model {
         ("tasks", Self::Tasks),
     ];
 
+    /// Other spellings, each with the entry of [`NAMES`](Self::NAMES) that it means.
+    const ALIASES: &[(&str, &str)] = &[
+        ("fork", "procs"),
+        ("proc", "procs"),
+        ("process", "procs"),
+        ("processes", "procs"),
+        ("thread", "threads"),
+        ("thread-pool", "pool"),
+        ("threadpool", "pool"),
+        ("epoll-lt", "epoll"),
+        ("kqueue-lt", "kqueue"),
+        ("io-uring", "uring"),
+        ("iouring", "uring"),
+        ("async", "tasks"),
+        ("task", "tasks"),
+    ];
+
     /// Whether one loop waits for everything, so that it can wait for other things too.
     pub fn is_event_driven(self) -> bool {
         !matches!(self, Self::Iterative | Self::Procs | Self::Threads | Self::Pool)
@@ -78,7 +95,10 @@ impl Model {
 
     /// The entry of [`NAMES`](Self::NAMES) that a person means by `text`.
     pub(super) fn find(text: &str) -> Result<(&'static str, Self), Error> {
-        let found = Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        let plain = text.trim().to_ascii_lowercase().replace('_', "-");
+        let alias = Self::ALIASES.iter().find(|(alias, _)| *alias == plain);
+        let wanted = alias.map_or(&*plain, |(_, name)| name);
+        let found = Self::NAMES.iter().find(|(name, _)| *name == wanted);
         found.copied().ok_or_else(|| {
             let names: Vec<_> = Self::NAMES.iter().map(|(name, _)| *name).collect();
             let names = names.join(", ");

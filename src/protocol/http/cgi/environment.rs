@@ -9,8 +9,9 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::net::IpAddr;
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use rawloop_platform::Errno;
 use rawloop_platform::socket::Stream;
 
 use super::client_io::CLIENT_GONE;
@@ -41,6 +42,13 @@ pub fn inherited(ours: &[&CStr]) -> Vec<CString> {
     ours.iter().copied().filter(|variable| is_passed(variable)).map(CString::from).collect()
 }
 
+/// What stands for the server's and the client's address on a Unix socket, since the RFC has no way
+/// to leave them out. The client is not 127.0.0.1, which a script may trust.
+const UNIX_SOCKET_ADDRESSES: (SocketAddr, SocketAddr) = (
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 80),
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0),
+);
+
 pub fn of(
     request: &Request<'_>,
     Script { name, path_info }: &Script,
@@ -49,8 +57,10 @@ pub fn of(
     socket: &Stream,
 ) -> Result<Vec<CString>> {
     let target = Target::split(request.target)?;
-    let local = socket.local_address()?;
-    let peer = socket.peer_address().or(Err(CLIENT_GONE))?;
+    let (local, peer) = match socket.local_address() {
+        Err(Errno::EAFNOSUPPORT) => UNIX_SOCKET_ADDRESSES,
+        local => (local?, socket.peer_address().or(Err(CLIENT_GONE))?),
+    };
     let host =
         target.host.map(str::as_bytes).or(request.value("host")).map(|host| split_port(host).0);
     let own_address = match local.ip().to_canonical() {

@@ -1,0 +1,135 @@
+//! The server that a command connects to, and the finding of names.
+
+use core::fmt::{self, Display};
+use core::net::SocketAddr;
+use core::time::Duration;
+
+use rawloop_platform::runtime::Startup;
+use rawloop_platform::socket::{Address, Stream, UnixAddress, UnixSocket};
+use rawloop_platform::{Errno, Mode};
+
+use super::arguments::Arguments;
+use super::declaration::Opt;
+use super::endpoint::Endpoint;
+use super::value::Value;
+use crate::error::{Context, Error, Result};
+use crate::log::Escaped;
+use crate::reactor::{EventLoop, Reactor};
+use crate::resolve::{self, Resolver};
+
+pub const HOST: Opt = Opt::new("--host HOST", "the server's name or address [localhost]");
+pub const PORT: Opt = Opt::new("-p, --port PORT", "the server's port");
+pub const NAME_SERVER: Opt =
+    Opt::new("--server ADDR:PORT", "the name server to ask; PORT is 53 unless given");
+
+/// How long a client leaves a Unix socket's full queue before it tries again.
+const UNIX_RETRY_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Somebody's server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remote<'a> {
+    Tcp { host: &'a str, port: u16 },
+    Unix(UnixAddress),
+}
+
+impl<'a> Remote<'a> {
+    /// One word: `8080`, `host:8080`, `[::1]:8080` or `unix:PATH`.
+    pub fn parse(value: &Value<'a>) -> Result<Self> {
+        let endpoint = Endpoint::parse(value)?;
+        if endpoint.is_host_alone() {
+            return value.parse("HOST:PORT or unix:PATH", |_| None);
+        }
+        Self::complete(endpoint)
+    }
+
+    /// From a command's [`HOST`] and [`PORT`], and from `words`: an address, or a host and a port.
+    pub fn gather(arguments: &Arguments<'a>, words: &[&'a [u8]]) -> Result<Self> {
+        let endpoint = Endpoint::gather(arguments, words, &HOST, &PORT)?;
+        let remote = Self::complete(endpoint).map_err(|error| arguments.misuse(error))?;
+        let has_no_name = matches!(remote, Self::Unix(_)) && arguments.has(&NAME_SERVER);
+        arguments.refuse_any(&[(has_no_name, "a Unix socket has no name to ask --server for")])?;
+        Ok(remote)
+    }
+
+    fn complete(endpoint: Endpoint<'a>) -> Result<Self> {
+        match endpoint {
+            Endpoint { path: Some(path), .. } => Ok(Self::Unix(path)),
+            Endpoint { port: None, .. } => Err(Error::usage("give a HOST and a PORT")),
+            Endpoint { port: Some(0), .. } => {
+                Err(Error::usage("PORT must be a whole number from 1 to 65535, not '0'"))
+            }
+            Endpoint { port: Some(port), host, .. } => {
+                Ok(Self::Tcp { host: host.unwrap_or("localhost"), port })
+            }
+        }
+    }
+
+    /// The host, or the socket's path.
+    pub fn name(&self) -> Escaped<'_> {
+        match self {
+            Self::Tcp { host, .. } => Escaped(host.as_bytes()),
+            Self::Unix(path) => Escaped(path.path().to_bytes()),
+        }
+    }
+
+    /// A non-blocking connection, to the first of its addresses that answers.
+    pub async fn connect(&self, reactor: &Reactor, resolver: &Resolver<'_>) -> Result<Stream> {
+        match *self {
+            Self::Tcp { host, port } => {
+                let addresses = resolver.lookup(reactor, host, port).await?;
+                Ok(resolve::connect(reactor, &addresses).await?.0)
+            }
+            Self::Unix(path) => loop {
+                match UnixSocket::new(Mode::NonBlocking).and_then(|socket| socket.connect(path)) {
+                    // The queue is full, and there is no event for when it has room.
+                    Err(Errno::EAGAIN) => reactor.sleep(UNIX_RETRY_INTERVAL).await,
+                    result => return result.cannot(format_args!("connect to {path}")),
+                }
+            },
+        }
+    }
+
+    /// The one address to use for many connections. If the name has several, one connection finds
+    /// out which answers; otherwise the server is spared that.
+    pub fn address(&self, resolver: &Resolver<'_>) -> Result<Address> {
+        match *self {
+            Self::Unix(path) => Ok(path.into()),
+            Self::Tcp { host, port } => {
+                block_on(async |reactor| match resolver.lookup(reactor, host, port).await?[..] {
+                    [only] => Ok(only.into()),
+                    ref several => Ok(resolve::connect(reactor, several).await?.1.into()),
+                })
+            }
+        }
+    }
+}
+
+impl Display for Remote<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host.contains(':') && !host.starts_with('[') => {
+                write!(out, "[{}]:{port}", Escaped(host.as_bytes()))
+            }
+            Self::Tcp { host, port } => write!(out, "{}:{port}", Escaped(host.as_bytes())),
+            Self::Unix(path) => path.fmt(out),
+        }
+    }
+}
+
+/// The resolver, with the command's [`NAME_SERVER`] if it has one.
+pub fn resolver<'a>(arguments: &Arguments<'_>, startup: &'a Startup) -> Result<Resolver<'a>> {
+    let server = arguments.read(&NAME_SERVER, name_server)?;
+    Ok(Resolver { server, environment: &startup.environment })
+}
+
+fn name_server(value: &Value<'_>) -> Result<SocketAddr> {
+    let expected = "a name server's address, such as 127.0.0.1:53 or [::1]:53";
+    value.parse(expected, resolve::server_address)
+}
+
+/// Runs a look-up, or a connect, on an event loop of its own.
+pub fn block_on<T>(work: impl AsyncFnOnce(&Reactor) -> Result<T>) -> Result<T> {
+    let mut event_loop = EventLoop::new().cannot("make an event loop")?;
+    let reactor = event_loop.reactor();
+    event_loop.run_until_ready(work(&reactor)).cannot("wait for the network")?
+}

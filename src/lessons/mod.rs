@@ -1,0 +1,1 @@
+//! Whole servers, one to a file.

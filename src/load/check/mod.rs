@@ -1,0 +1,1 @@
+//! Whether an echo server is right.
