@@ -143,11 +143,24 @@ fn mark(pid: Pid, is_alive: bool) {
     }
 }
 
-/// With `WNOHANG`, `None` means that the child, or every child, is still running.
-fn reap(which: Pid, flags: u32) -> Result<Option<(Pid, WaitStatus)>> {
+bitflags::bitflags! {
+    /// The options of [`wait4`].
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct WaitFlags: u32 {
+        /// Return at once if no child has ended, where the call would sleep until one had.
+        const WNOHANG = abi::WNOHANG;
+    }
+}
+
+/// Reaps `child`, or with `None` any child. It fails with `ECHILD` if there is no such child, and
+/// with `WNOHANG` gives `None` if there is but it has not ended. Async-signal-safe.
+///
+/// <https://man7.org/linux/man-pages/man2/wait4.2.html>
+pub fn wait4(child: Option<Pid>, flags: WaitFlags) -> Result<Option<(Pid, WaitStatus)>> {
+    let which = child.unwrap_or(ANY_CHILD);
     let mut status = 0u32;
     // SAFETY: the kernel writes one `int`.
-    let pid = unsafe { syscall!(wait4, which.0, &mut status, flags) }?;
+    let pid = unsafe { syscall!(wait4, which.0, &mut status, flags.bits()) }?;
     if pid == 0 {
         return Ok(None);
     }
@@ -161,7 +174,7 @@ fn reap(which: Pid, flags: u32) -> Result<Option<(Pid, WaitStatus)>> {
 ///
 /// <https://man7.org/linux/man-pages/man2/wait4.2.html>
 pub fn try_wait(child: Pid) -> Result<Option<WaitStatus>> {
-    Ok(reap(child, abi::WNOHANG)?.map(|(_, status)| status))
+    Ok(wait4(Some(child), WaitFlags::WNOHANG)?.map(|(_, status)| status))
 }
 
 /// Sleeps until this child has ended, and reaps it.
@@ -169,7 +182,7 @@ pub fn try_wait(child: Pid) -> Result<Option<WaitStatus>> {
 /// <https://man7.org/linux/man-pages/man2/wait4.2.html>
 pub fn wait(child: Pid) -> Result<WaitStatus> {
     loop {
-        match reap(child, 0) {
+        match wait4(Some(child), WaitFlags::empty()) {
             Ok(Some((_, status))) => return Ok(status),
             Ok(None) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error),
@@ -182,7 +195,7 @@ pub fn wait(child: Pid) -> Result<WaitStatus> {
 ///
 /// <https://man7.org/linux/man-pages/man2/wait4.2.html>
 pub fn wait_any() -> Result<(Pid, WaitStatus)> {
-    reap(ANY_CHILD, 0)?.ok_or(Errno::ECHILD)
+    wait4(None, WaitFlags::empty())?.ok_or(Errno::ECHILD)
 }
 
 /// From now on a SIGCHLD handler reaps each child as it ends.
@@ -201,7 +214,7 @@ pub fn reap_on_sigchld() -> Result<()> {
 /// Signals do not queue: one SIGCHLD may stand for many children, hence the loop. Its last `wait4`
 /// fails with `ECHILD` when none is left, hence the saving of errno.
 extern "C" fn on_sigchld(_: u32) {
-    let reap_all = || while let Ok(Some(_)) = reap(ANY_CHILD, abi::WNOHANG) {};
+    let reap_all = || while let Ok(Some(_)) = wait4(None, WaitFlags::WNOHANG) {};
     Errno::preserved(reap_all);
 }
 

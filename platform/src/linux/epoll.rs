@@ -21,6 +21,8 @@ bitflags::bitflags! {
     pub struct EpollFlags: u32 {
         /// There is something to read.
         const EPOLLIN = abi::EPOLLIN;
+        /// TCP's urgent byte has come.
+        const EPOLLPRI = abi::EPOLLPRI;
         /// There is room to write.
         const EPOLLOUT = abi::EPOLLOUT;
         /// An error is pending. Reported unasked.

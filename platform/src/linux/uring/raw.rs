@@ -26,8 +26,8 @@ impl RawRing {
     ///
     /// # Safety
     ///
-    /// The request must be sound as a syscall. Its descriptor must stay open, and its memory be
-    /// left to the kernel, until its completion has been popped or the ring dropped.
+    /// The request must be sound as a syscall, and its descriptor still open when it is submitted.
+    /// Its memory is the kernel's until its completion has been popped, or the ring dropped.
     pub unsafe fn push(&mut self, request: Sqe) -> Result<()> {
         line::note(trace::raw_submission(request));
         self.queues()?.push(request)
