@@ -1,15 +1,69 @@
-//! The documents stay true: their links lead to code, and their traces are the program's.
+//! The documents stay true: their links lead to code, and their listings and traces are the
+//! program's. `.ci/exercises` does the exercises.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::Shutdown;
 use std::path::Path;
 
+use crate::lessons::{LESSONS, path_of};
 use crate::support::*;
-use crate::trace::{settle, traced, traced_echo};
+use crate::trace::settle;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DOCUMENTS: [&str; 4] = ["README.md", "NOTES.md", "CHANGELOG.md", "benches/README.md"];
+
+/// A file of the project.
+pub fn read(name: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
+}
+
+pub struct CaseRow {
+    pub name: String,
+    pub description: String,
+    pub failing_lessons: Vec<String>,
+}
+
+/// Which lesson fails which case of `rawloop check`, as the notes have it.
+pub fn table_of_cases() -> Vec<CaseRow> {
+    let notes = read("NOTES.md");
+    let (_, table) = notes.split_once("| Lessons that fail |\n|---|---|---|\n").unwrap();
+    let parse = |row: &str| {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let failing_lessons = cells[3].split('`').skip(1).step_by(2).map(String::from).collect();
+        CaseRow { name: cells[1].replace('`', ""), description: cells[2].into(), failing_lessons }
+    };
+    table.lines().take_while(|row| !row.is_empty()).map(parse).collect()
+}
+
+/// With `RAWLOOP_UPDATE_LISTINGS` set, this copies the lessons into the notes.
+#[test]
+fn every_listing_is_its_file() {
+    let notes = read("NOTES.md");
+    let mut updated = notes.clone();
+    for path in LESSONS.map(path_of) {
+        let opening = format!("```rust {path}\n");
+        let (before, rest) = updated.split_once(&opening).unwrap_or_else(|| panic!("no {path}"));
+        let (_, after) = rest.split_once("```").unwrap();
+        updated = format!("{before}{opening}{}```{after}", read(&path));
+    }
+    if std::env::var_os("RAWLOOP_UPDATE_LISTINGS").is_some() {
+        fs::write(Path::new(ROOT).join("NOTES.md"), &updated).unwrap();
+    } else {
+        assert!(updated == notes, "a lesson has changed; run this with RAWLOOP_UPDATE_LISTINGS=1");
+    }
+}
+
+#[test]
+fn every_manual_page_has_its_address() {
+    let notes = read("NOTES.md");
+    let lists = notes.split("\n\n").filter_map(|text| text.strip_prefix("Manual pages:"));
+    let pages: Vec<_> = lists.flat_map(|list| list.trim_end_matches('.').split(',')).collect();
+    assert!(pages.len() > 30);
+    for page in pages {
+        assert!(notes.contains(&format!("\n{}: https://", page.trim())), "{page}");
+    }
+}
 
 #[test]
 fn every_link_leads_to_what_it_names() {
@@ -45,7 +99,7 @@ fn every_link_leads_to_what_it_names() {
 fn no_shell_block_has_a_comment() {
     let mut blocks = 0;
     for document in DOCUMENTS {
-        let text = fs::read_to_string(Path::new(ROOT).join(document)).unwrap();
+        let text = read(document);
         for block in text.split("```").filter_map(|block| block.strip_prefix("sh\n")) {
             let mut words = block.split_whitespace();
             assert!(!words.any(|word| word.starts_with('#')), "{document}: {block}");
@@ -69,7 +123,7 @@ fn defines(source: &str, name: &str) -> bool {
         .any(|pair| ["fn", "struct", "enum", "trait"].contains(&pair[0]) && pair[1] == name)
 }
 
-/// A block that opens with `trace SYSTEM MODEL`, and perhaps `stuck`.
+/// A block that opens with `trace SYSTEM ARGUMENTS`, and perhaps `stuck`.
 #[test]
 fn every_trace_is_what_the_program_prints() {
     // Each system's are checked where they were taken: the names of calls depend on the CPU, and
@@ -82,39 +136,65 @@ fn every_trace_is_what_the_program_prints() {
             return;
         }
     };
-    let notes = fs::read_to_string(Path::new(ROOT).join("NOTES.md")).unwrap();
+    let notes = read("NOTES.md");
     let opening = format!("trace {system} ");
     let blocks: Vec<_> =
         notes.split("```").filter_map(|it| it.strip_prefix(&opening)?.split_once('\n')).collect();
     assert!(blocks.len() >= 2);
-    for (how, quoted) in blocks.into_iter().filter(|(how, _)| *how != "uring" || has_uring()) {
-        let server = traced(&format!("servers 0 --model {}", how.trim_end_matches(" stuck")));
-        let printed =
-            if how.ends_with(" stuck") { stuck_client(server) } else { traced_echo(server) };
-        let threads = by_thread(&printed);
-        for quoted in by_thread(quoted).values() {
-            let is_found = threads.values().any(|printed| contains_in_order(printed, quoted));
-            assert!(
-                is_found,
-                "{how}: the notes have\n{quoted}\nbut the program prints\n{printed:.20000}"
-            );
+    std::thread::scope(|scope| {
+        for (how, quoted) in blocks {
+            if !how.contains("uring") || has_uring() {
+                scope.spawn(move || assert_traces(how, quoted));
+            }
         }
+    });
+}
+
+fn assert_traces(how: &str, quoted: &str) {
+    // Descriptors get the usual numbers, whatever the tests were started with.
+    let close_inherited = "exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-";
+    let arguments = format!("{} --port 0 --trace", how.trim_end_matches(" stuck"));
+    let server = Server::start(rawloop_after(close_inherited, &arguments));
+    if how.ends_with(" stuck") {
+        stuck_client(&server);
+    } else {
+        plain_client(&server);
+    }
+    settle(&server);
+    let printed = server.output();
+    let threads = by_thread(&printed);
+    for quoted in by_thread(quoted).values() {
+        let is_found = threads.values().any(|printed| contains_in_order(printed, quoted));
+        assert!(
+            is_found,
+            "{how}: the notes have\n{quoted}\nbut the program prints\n{printed:.9000}"
+        );
     }
 }
 
-fn stuck_client(mut server: Server) -> String {
+/// Each step finds the server asleep, so that the calls are the same each time.
+fn plain_client(server: &Server) {
+    settle(server);
+    let client = server.connect();
+    settle(server);
+    client.echoes("hello\n");
+    settle(server);
+    client.shutdown(Shutdown::Write).unwrap();
+    client.expect_end();
+    eventually("the client is gone", || children_of(server.pid()).is_empty());
+}
+
+fn stuck_client(server: &Server) {
     let client = server.connect();
     client.send("hel");
     server.wait_for(r#""hel""#);
-    settle(&server);
+    settle(server);
     client.send("lo\n");
     client.expect("hello\n");
     client.send_until_blocked();
-    server.wait_for("EPOLLOUT");
+    server.wait_for("POLLOUT");
     client.shutdown(Shutdown::Write).unwrap();
     client.read_rest();
-    server.stop();
-    server.output()
 }
 
 /// Each thread's lines, without remarks, and with every number made a zero. A cut is every
@@ -128,6 +208,10 @@ fn by_thread(trace: &str) -> BTreeMap<&str, String> {
         }
         let (thread, line) =
             line.strip_prefix('[').and_then(|it| it.split_once("] ")).unwrap_or(("", line));
+        // Addresses and tokens are in hexadecimal, and differ from run to run.
+        let line = line.split_once("0x").map_or(line.into(), |(before, after)| {
+            format!("{before}0x{}", after.trim_start_matches(|it: char| it.is_ascii_hexdigit()))
+        });
         let text = threads.entry(thread).or_default();
         for character in line.chars().chain(['\n']) {
             if !character.is_ascii_digit() {
