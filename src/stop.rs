@@ -7,7 +7,8 @@ use core::time::Duration;
 
 pub use rawloop_platform::interrupt::{is_raised as is_requested, raise as request};
 use rawloop_platform::signal::{self, Signal};
-use rawloop_platform::{Result, interrupt};
+use rawloop_platform::time::{self, Instant};
+use rawloop_platform::{Errno, Result, interrupt};
 
 /// How long a stop waits for others, such as a child or the reader of the log, before it gives up.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -36,4 +37,10 @@ pub fn on_signals() -> Result<()> {
 pub fn requested() -> impl Future<Output = ()> {
     use core::task::Poll;
     core::future::poll_fn(|_| if is_requested() { Poll::Ready(()) } else { Poll::Pending })
+}
+
+/// Sleeps for all of `span`, whatever signals come, unless one of them requests a stop.
+pub fn sleep(span: Duration) {
+    let end = Instant::now() + span;
+    while time::sleep(end.remaining()) == Err(Errno::EINTR) && !is_requested() {}
 }

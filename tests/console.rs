@@ -22,7 +22,8 @@ fn commands_are_answered_while_clients_are_connected(model: &str) {
     let mut server = with_stdin(model, Stdio::piped());
     let mut keyboard = server.process.stdin.take().unwrap();
     let clients = server.crowd(2);
-    keyboard.write_all(b" Status \r\n\nhalf a").unwrap();
+    keyboard.write_all(b"HELP\n Status \r\n\nhalf a").unwrap();
+    server.wait_for("quit    close every client");
     server.wait_for("status: 2 connected, 2 clients, 12 bytes");
     clients[0].echoes("a partial command holds up nobody\n");
     keyboard.write_all(b" command\x1b[2J\nQUIT\r\n").unwrap();

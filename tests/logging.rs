@@ -7,6 +7,7 @@ use crate::support::*;
 for_models!(all:
     a_flood_of_newlines_makes_little_log_and_loses_no_count,
     a_full_log_file_stops_nothing,
+    each_client_comes_and_goes_once,
 );
 
 fn a_flood_of_newlines_makes_little_log_and_loses_no_count(model: &str) {
@@ -22,6 +23,29 @@ fn a_flood_of_newlines_makes_little_log_and_loses_no_count(model: &str) {
     }
     assert_eq!(total, 400_000);
     assert!(log.len() < 2 * flood.len(), "{} bytes of log", log.len());
+}
+
+fn each_client_comes_and_goes_once(model: &str) {
+    let mut server = Server::echo(model, "");
+    let polite = server.connect();
+    let address = polite.local_addr().unwrap();
+    let came = server.wait_for(&format!("Connected to {address} on fd "));
+    assert_eq!(polite.exchange(b"hello\n"), b"hello\n");
+    let went = server.wait_for(&format!("Disconnected from {address} on fd "));
+    assert_eq!(number_after("fd ", &came), number_after("fd ", &went));
+
+    let abrupt = server.connect();
+    abrupt.echoes("hello\n");
+    abrupt.reset();
+    eventually("it has gone", || server.output().matches("Disconnected from").count() == 2);
+    server.stop();
+    let count = |text| server.output().matches(text).count();
+    assert_eq!([count("Connected to"), count("Disconnected from")], [2, 2]);
+
+    let mut quiet = Server::echo(model, "--quiet");
+    quiet.connect().exchange(b"hello\n");
+    quiet.stop();
+    assert_eq!(quiet.output().lines().count(), 2);
 }
 
 fn a_full_log_file_stops_nothing(model: &str) {

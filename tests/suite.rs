@@ -9,10 +9,13 @@
 #[macro_use]
 mod support;
 
+mod activation;
 mod bench;
 mod check;
 mod client;
+mod completions;
 mod console;
+mod cost;
 mod echo;
 mod exhaustion;
 mod footprint;
@@ -29,5 +32,6 @@ mod smtp;
 mod startup;
 mod stopping;
 mod trace;
+mod unix_sockets;
 mod usage;
 mod workers;

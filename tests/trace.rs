@@ -157,6 +157,63 @@ fn a_clients_bytes_stay_text() {
 }
 
 #[test]
+fn utf_8_is_shown_as_text_unless_it_could_mislead() {
+    let server = Server::echo("poll", "--trace");
+    let client = server.connect();
+    client.echoes(["héllo 世界 \u{202e}\u{9b}\"".as_bytes(), b"\xff\n"].concat());
+    server.wait_for(r#""héllo 世界 \u{202e}\u{9b}\"\xff\n""#);
+    // The cut after 40 bytes would fall within a character.
+    client.echoes(format!("{}世界\n", "x".repeat(39)));
+    server.wait_for("x世\"...");
+}
+
+#[test]
+fn only_the_named_calls_are_shown_under_any_of_their_names() {
+    let mut server = Server::echo("procs", "--quiet --trace-only Accept,fork --trace-only signals");
+    server.connect().exchange(b"hello\n");
+    server.wait_for("--- SIGCHLD");
+    server.stop();
+    let output = server.output();
+    let lines = output.lines().filter_map(|line| line.strip_prefix('[')?.split_once("] "));
+    let calls: Vec<_> = lines.filter_map(|(_, line)| call_name(line)).collect();
+    let is_asked_for = |call: &&str| {
+        ["accept", "accept4", "fork", "clone", "sigreturn", "rt_sigreturn"].contains(call)
+    };
+    assert!(calls.iter().all(is_asked_for), "{output}");
+    assert!(calls.iter().any(|call| call.starts_with("accept")) && output.contains("is the child"));
+}
+
+#[test]
+fn times_rise_and_a_sleep_shows_how_long_it_took() {
+    let mut server = Server::echo("poll", "--quiet --trace-time");
+    server.wait_for("poll([");
+    std::thread::sleep(MOMENT);
+    server.connect().echoes("hello\n");
+    server.stop();
+    let output = server.output();
+    let lines = output.lines().filter_map(|line| line.strip_prefix('[')?.split(' ').nth(1));
+    let times: Vec<f64> = lines.map(|time| time.parse().unwrap()).collect();
+    let before_the_stop = output.lines().take_while(|line| !line.contains("SIGTERM: ")).count() / 2;
+    assert!(times[..before_the_stop].is_sorted() && times[0] < times[before_the_stop], "{output}");
+    let woken = server.wait_for("POLLIN] <");
+    assert!(number_after("<", &woken) >= MOMENT.as_micros() as u64 / 2, "{woken}");
+}
+
+#[test]
+fn a_file_gets_the_trace_of_workers_too_and_moves_no_descriptor() {
+    let scratch = Scratch::new();
+    let path = scratch.file("trace", "stale\n");
+    let options = format!("--model poll --workers 2 --trace-file {}", path.display());
+    let mut server = traced(&format!("servers 0 {options}"));
+    server.connect().echoes("hello\n");
+    server.stop();
+    assert_eq!(server.output().lines().count(), 2);
+    let trace = std::fs::read_to_string(path).unwrap();
+    assert!(trace.contains("listen(3, ") && trace.contains(r#"= 6: "hello\n""#), "{trace}");
+    assert!(trace.lines().all(|line| line.starts_with('[')));
+}
+
+#[test]
 fn the_other_commands_work_while_traced() {
     for arguments in ["hostinfo 127.0.0.1", "bench --clients 2 --lines 2 --models procs,poll"] {
         let ran = run(rawloop(&format!("{arguments} --trace")), b"");

@@ -66,6 +66,53 @@ fn values_are_taken_as_people_type_them() {
 }
 
 #[test]
+fn an_address_has_many_spellings() {
+    let listen = [
+        "serve :PORT",
+        "server localhost:PORT",
+        "servers 127.0.0.1 PORT",
+        "servers -p PORT",
+        "servers -qpPORT",
+        "servers --host LOCALHOST --port=PORT",
+        "servers --bind 127.0.0.1:PORT",
+        "servers app.localhost:PORT",
+        "http localhost PORT .",
+        "http . :PORT",
+    ];
+    for arguments in listen {
+        let port = lasting_port();
+        let server = Server::start(rawloop(&arguments.replace("PORT", &port.to_string())));
+        assert!(server.greeting.contains(&format!("port {port} (127.0.0.1)")), "{arguments}");
+    }
+    let server = Server::echo("poll", if has_ipv6() { "--bind [::]" } else { "" });
+    let connect = ["PORT", ":PORT", "localhost:PORT", "localhost -p PORT", "--host localhost PORT"];
+    for address in connect.into_iter().chain(has_ipv6().then_some("[::1]:PORT")) {
+        let address = address.replace("PORT", &server.port.to_string());
+        assert_eq!(run(rawloop(&format!("client {address}")), b"hi\n").stdout, "hi\n", "{address}");
+    }
+}
+
+#[test]
+fn models_counts_and_times_have_many_spellings() {
+    let native = native_and_foreign().0;
+    let cases = [
+        ("-m fork", "(procs)".to_string()),
+        ("-m Thread", "(threads)".into()),
+        ("-m ASYNC --workers auto", "(tasks)".into()),
+        ("-m Epoll_ET --IDLE_TIMEOUT 1m30s", format!("({native}-et)")),
+        ("-m pool --threads auto --max-clients 10k --idle-timeout 30", "(pool)".into()),
+        ("-m tuned --max-clients 1_000 --idle-timeout 30sec", "; tuned".into()),
+    ];
+    for (options, expected) in cases {
+        let server = Server::start(rawloop(&format!("servers 0 {options}")));
+        assert!(server.greeting.contains(&expected), "{options}: {}", server.greeting);
+    }
+    if has_uring() {
+        assert!(Server::echo("IO_URING", "").greeting.starts_with("servers (uring)"));
+    }
+}
+
+#[test]
 fn ipv6_is_served_and_the_unspecified_address_is_dual_stack() {
     if has_ipv6() {
         let server = Server::echo("poll", "--bind ::");
@@ -87,6 +134,11 @@ fn a_mistake_gets_one_line_that_names_it() {
         ("servers 1 -p 2", "the port was given twice, as 1 and as 2"),
         ("servers unix:a -p 2", "a Unix socket has no host and no port"),
         ("servers --threads 4", "needs --model pool"),
+        ("servers --model tasks --threads 4", "needs --model pool"),
+        ("servers --block 2", "--block must be a time with its unit"),
+        ("servers --work 1m", "at most 10s"),
+        ("servers --trace-only acept", "not 'acept' (did you mean accept?)"),
+        ("completions csh", "must be one of zsh, bash, fish"),
         ("servers --model fibers", "must be one of iterative, procs,"),
         ("servers --model", "--model needs a value"),
         ("servers 65536", "PORT must be a whole number from 0 to 65535, not '65536'"),
@@ -134,6 +186,7 @@ fn a_port_in_use_is_refused_with_the_way_out() {
 #[test]
 fn every_command_has_help_with_an_example() {
     let overview = run(rawloop("--help"), b"").stdout;
+    assert_eq!(run(rawloop(""), b"").stdout, overview);
     let list = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
     let commands: Vec<_> = list.map_while(|line| line.split_whitespace().next()).collect();
     assert!(commands.contains(&"servers") && commands.contains(&"client"));
@@ -144,6 +197,8 @@ fn every_command_has_help_with_an_example() {
             ran.stdout.starts_with(&format!("Usage: rawloop {command}"))
                 && ran.stdout.contains("\nExample")
         );
+        let too_long = ran.stdout.lines().find(|line| line.chars().count() > 100);
+        assert_eq!(too_long, None);
     }
     let version = concat!("rawloop ", env!("CARGO_PKG_VERSION"), "\n");
     assert_eq!(run(rawloop("--version"), b"").stdout, version);

@@ -73,7 +73,7 @@ fn workers_count_their_wake_ups(model: &str) {
         std::thread::sleep(MOMENT / 30);
         client.echoes("wake up\n");
     }
-    assert!(number_after("clients), ", &server.stop()) >= 10);
+    assert!(number_after("client), ", &server.stop()) >= 10);
 }
 
 #[test]

@@ -85,7 +85,10 @@ fn zsh() -> String {
                 cases += &format!(" \\\n      {}", quoted(&specification));
             }
         }
-        cases += &format!(" \\\n      '*:argument:{}' ;;\n", action(command.positionals));
+        if !matches!(command.positionals, Completion::Nothing) {
+            cases += &format!(" \\\n      '*:argument:{}'", action(command.positionals));
+        }
+        cases += " ;;\n";
     }
     format!(
         "#compdef rawloop
@@ -138,9 +141,9 @@ complete -o filenames -F _rawloop rawloop"#
 
 fn fish() -> String {
     let action = |completion| match completion {
-        Completion::Nothing => String::new(),
+        Completion::Nothing => " -f".into(),
         Completion::Files => " -F".into(),
-        Completion::Words(words) => format!(" -a '{}'", words().join(" ")),
+        Completion::Words(words) => format!(" -f -a '{}'", words().join(" ")),
     };
     let mut script = String::from("complete -c rawloop -f");
     for command in COMMANDS {
@@ -159,7 +162,7 @@ fn fish() -> String {
                 script += &format!(" {kind} {}", name.trim_start_matches('-'));
             }
             if option.takes_value() {
-                script += &format!(" -x{}", action(option.completion));
+                script += &format!(" -r{}", action(option.completion));
             }
             script += &format!(" -d {}", quoted(&summary(option)));
         }

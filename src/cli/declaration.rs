@@ -84,8 +84,10 @@ pub const TRACE_TIME: Opt = Opt::new(
     "--trace-time",
     "trace, with the seconds since the start, and how long each call took",
 );
-pub const TRACE_ONLY: Opt =
-    Opt::new("--trace-only CALL,...", "trace these calls alone, such as accept,close");
+pub const TRACE_ONLY: Opt = Opt::new(
+    "--trace-only CALL,...",
+    "trace these calls alone, such as accept,close; signals shows the handlers",
+);
 pub const TRACE_FILE: Opt =
     Opt::new("--trace-file FILE", "trace to FILE").completing(Completion::Files);
 const HELP: Opt = Opt::new("-h, --help", "print this text");

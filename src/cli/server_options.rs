@@ -4,6 +4,7 @@ use core::net::{IpAddr, Ipv4Addr};
 use core::num::NonZeroU64;
 
 use rawloop_platform::runtime::{Startup, activation};
+use rawloop_platform::{SYSTEM, System};
 
 use super::arguments::Arguments;
 use super::declaration::{Completion, Group, Opt};
@@ -75,7 +76,7 @@ Models:
   tuned                   uring where the kernel allows it, else epoll or kqueue, with --spin 50us
 
 ADDRESS is PORT, HOST:PORT, HOST PORT or unix:PATH. A dead server's socket file is replaced, and a
-clean stop removes ours. A listening socket from systemd (LISTEN_FDS) is used in place of an address.
+clean stop removes ours. A socket that systemd passes (LISTEN_FDS) takes the place of an address.
 SIGINT, SIGTERM, SIGQUIT or SIGHUP closes every client, prints a summary and exits 0.";
 
 const MAX_POOL_SIZE: usize = 100_000;
@@ -84,6 +85,8 @@ const MAX_POOL_SIZE: usize = 100_000;
 pub struct ServerOptions {
     pub server: Server,
     pub is_quiet: bool,
+    /// Whether the protocol sleeps in a call, for which `tasks` has threads.
+    pub does_block: bool,
     is_json: bool,
 }
 
@@ -91,7 +94,7 @@ impl ServerOptions {
     pub fn new(command: &'static str, default_port: u16, startup: &Startup) -> Self {
         let mut server = Server::new(Runtime::bare(startup));
         server.name(command).port(default_port);
-        Self { server, is_quiet: false, is_json: false }
+        Self { server, is_quiet: false, does_block: false, is_json: false }
     }
 
     /// Takes in the options, and the `address` words. Refuses those that cannot go together.
@@ -139,9 +142,20 @@ impl ServerOptions {
         if let Some(name) = name.filter(|_| model.is_some()) {
             self.server.model_named(name.text()?)?;
         }
-        if let Some(count) = arguments.read(&THREADS, |value| value.workers(MAX_POOL_SIZE))? {
-            let no_pool = "--threads is the size of a pool, so it needs --model pool";
-            arguments.refuse_any(&[(model != Some(Model::Pool), no_pool)])?;
+        let has_task_pool = model == Some(Model::Tasks) && self.does_block;
+        let has_pool = model == Some(Model::Pool) || has_task_pool;
+        let threads = arguments.read(&THREADS, |value| value.workers(MAX_POOL_SIZE))?;
+        arguments.refuse_any(&[
+            (
+                threads.is_some() && !has_pool,
+                "--threads is the size of a pool, so it needs --model pool",
+            ),
+            (
+                has_task_pool && arguments.has(&WORKERS) && SYSTEM == System::MacOs,
+                "a worker cannot start the threads for --block on macOS, so leave out --workers",
+            ),
+        ])?;
+        if let Some(count) = threads {
             self.server.threads(count);
         }
         Ok(())

@@ -1,12 +1,15 @@
 //! `rawloop servers`: the echo server.
 
+use core::time::Duration;
+
 use rawloop_platform::runtime::Startup;
 
 use super::arguments::Arguments;
 use super::declaration::{Command, Completion, Group, Opt};
 use super::server_options::{self, ServerOptions};
+use super::value::Value;
 use crate::error::Result;
-use crate::protocol::echo::Echo;
+use crate::protocol::echo::{Cost, Echo};
 
 pub const COMMAND: Command = Command {
     name: "servers",
@@ -18,7 +21,7 @@ pieces. The port is 15213 unless given, and there is no idle timeout unless give
     groups: &[
         server_options::GENERAL,
         server_options::EVENT_LOOPS,
-        Group { title: "For echo", options: &[RAW] },
+        Group { title: "For echo", options: &[RAW, WORK, BLOCK] },
     ],
     notes: &[
         server_options::NOTES,
@@ -33,10 +36,24 @@ Example:
 const RAW: Opt =
     Opt::new("--raw", "send bytes back as they come, without waiting for a line's end");
 
+const WORK: Opt =
+    Opt::new("--work T", "compute for T, such as 100us, for each line; with --raw, for each read");
+const BLOCK: Opt = Opt::new(
+    "--block T",
+    "sleep in a call for T, such as 2ms, for each line. A loop serves nobody meanwhile, but tasks \
+     gives the call to a pool of up to --threads threads [512]",
+);
+
 const DEFAULT_PORT: u16 = 15213;
+const MAX_COST: Duration = Duration::from_secs(10);
 
 fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
+    let work = arguments.read(&WORK, Value::short_duration)?.unwrap_or_default();
+    let block = arguments.read(&BLOCK, Value::short_duration)?.unwrap_or_default();
+    arguments
+        .refuse_any(&[(work.max(block) > MAX_COST, "--work and --block must be at most 10s")])?;
     let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
+    options.does_block = !block.is_zero();
     options.read(arguments, &arguments.positionals, startup)?;
-    options.run(Echo::new(arguments.has(&RAW), options.is_quiet))
+    options.run(Echo::new(arguments.has(&RAW), options.is_quiet, Cost::new(work, block)))
 }

@@ -2,6 +2,7 @@
 //!
 //! This is all that the iterative, process and thread models do. They differ only in who calls it.
 
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use rawloop_platform::Mode;
@@ -11,7 +12,7 @@ use rawloop_platform::socket::Stream;
 use super::connection::{Connection, Step};
 use super::counters::Counter;
 use super::idle::IdleDeadline;
-use super::job::{AfterJob, JobContext, JobPermit, Work};
+use super::job::{AfterJob, Job, JobContext, JobPermit, Work};
 use super::protocol::Protocol;
 use super::thread_context::ThreadContext;
 use crate::stop;
@@ -25,24 +26,28 @@ const LINGER_AFTER_JOB: Duration = Duration::from_secs(2);
 pub fn serve<P: Protocol>(socket: Stream, context: &mut ThreadContext<P>) {
     context.scratch.flushes_log_first = true;
     match Connection::open(&socket, context) {
-        Ok(connection) => drive(connection, &socket, context, None),
+        Ok(mut connection) => match drive(&mut connection, &socket, context, None) {
+            None => connection.on_close(&socket, context),
+            Some((job, input)) => run_job(&socket, job.work, Some(job.permit), &input, context),
+        },
         Err(error) => context.report_client_error(error),
     }
     context.scratch.log.flush();
     context.scratch.counters.add(Counter::Closed, 1);
 }
 
-/// Steps `connection` until it is over. A lingering close ends after a silence of `max_linger`.
+/// Steps `connection` until it is over, or goes to a job with the input that is left. A lingering
+/// close ends after a silence of `max_linger`.
 fn drive<P: Protocol>(
-    mut connection: Connection<P>,
+    connection: &mut Connection<P>,
     socket: &Stream,
     context: &mut ThreadContext<P>,
     max_linger: Option<Duration>,
-) {
+) -> Option<(Job, Vec<u8>)> {
     // A blocking call has no deadline, so with a timeout the sleeping is done in `poll` instead.
     let has_timeout = context.idle_timeout.is_some();
     if has_timeout && socket.set_mode(Mode::NonBlocking).is_err() {
-        return;
+        return None;
     }
     let mut deadline = IdleDeadline::after(context.idle_timeout);
     while !stop::is_requested() {
@@ -50,10 +55,8 @@ fn drive<P: Protocol>(
         let step = connection.step(socket, context, &mut deadline);
         context.scratch.log.flush();
         match step {
-            Step::Finished => return,
-            Step::HandOff(job, input) => {
-                return run_job(socket, job.work, Some(job.permit), &input, context);
-            }
+            Step::Finished => break,
+            Step::HandOff(job, input) => return Some((job, input)),
             Step::Again if !has_timeout => continue,
             Step::Again | Step::Blocked => {}
         }
@@ -63,9 +66,10 @@ fn drive<P: Protocol>(
         let timeout = deadline.remaining().into_iter().chain(linger).min();
         let is_ready = socket.wait_for(connection.interest(), timeout) == Ok(true);
         if linger.is_some() && !is_ready {
-            return;
+            break;
         }
     }
+    None
 }
 
 /// Does a job's `work` on this thread, releases `permit`, and ends the connection as the work says.
@@ -90,6 +94,6 @@ pub fn run_job<P: Protocol>(
     };
     let idle_timeout = context.idle_timeout;
     context.idle_timeout = idle_timeout.or(Some(TIMEOUT_AFTER_JOB));
-    drive(Connection::closing(file), socket, context, Some(LINGER_AFTER_JOB));
+    drive(&mut Connection::closing(file), socket, context, Some(LINGER_AFTER_JOB));
     context.idle_timeout = idle_timeout;
 }

@@ -93,7 +93,7 @@ impl Server {
 
     /// The number of threads under [`Model::Pool`]. It is 16 unless given.
     pub fn threads(&mut self, count: NonZeroUsize) -> &mut Self {
-        self.0.pool_size = count;
+        self.0.pool_size = Some(count);
         self
     }
 

@@ -83,6 +83,13 @@ impl<P: Protocol> Connection<P> {
         Self { pending: Some(Box::new(pending)), ..Self::new() }
     }
 
+    /// Tells the protocol that the socket is about to be closed.
+    #[inline]
+    pub fn on_close(&mut self, socket: &Stream, context: &mut ThreadContext<P>) {
+        let mut session = Session::new(socket.fd(), &mut context.scratch, &[]);
+        context.protocol.on_close(&mut self.state, &mut session);
+    }
+
     /// What to wait for. Work that needs no input waits for room to write, so that under level
     /// triggering it gets its next step on the next turn.
     #[inline]
@@ -133,7 +140,12 @@ impl<P: Protocol> Connection<P> {
     fn try_step(&mut self, socket: &Stream, context: &mut ThreadContext<P>) -> Step {
         let counters = context.scratch.counters;
         let result = self.take_input(socket, context);
-        let result = result.and_then(|()| self.flush_and_advance(socket, counters));
+        let result = result.and_then(|()| {
+            if context.scratch.owes_sleep() {
+                return Ok(Step::Again);
+            }
+            self.flush_and_advance(socket, counters)
+        });
         self.pending.take_if(|pending| pending.is_empty());
         context.scratch.shrink();
         match result {
@@ -204,7 +216,7 @@ impl<P: Protocol> Connection<P> {
 
         let response = Response::to_input(&mut context.protocol, &mut self.state, session)?;
         let mut sent = 0;
-        if !response.reply.is_empty() {
+        if !response.reply.is_empty() && !response.must_wait {
             sent = match send(socket, response.reply, response.file.is_some()) {
                 Err(Errno::EAGAIN | Errno::EINTR) => 0,
                 sent => sent?,

@@ -25,6 +25,8 @@ pub struct Response<'a> {
     /// Whether the idle timeout restarts.
     pub is_progress: bool,
     pub may_splice: bool,
+    /// Whether the reply waits for a sleep that the model has yet to do.
+    pub must_wait: bool,
 }
 
 /// What a connection does when it has nothing left to send.
@@ -102,7 +104,8 @@ impl<'a> Response<'a> {
         // Nobody will look at the input of a connection that is ending.
         let is_ending = matches!(after, AfterSend::Close | AfterSend::ShutDown);
         let unconsumed = if is_ending { &[] } else { unconsumed };
+        let must_wait = session.owes_sleep();
         let (reply, file) = session.into_reply()?;
-        Ok(Self { reply, file, after, unconsumed, is_progress, may_splice })
+        Ok(Self { reply, file, after, unconsumed, is_progress, may_splice, must_wait })
     }
 }

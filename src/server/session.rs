@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 use core::ops::Range;
+use core::time::Duration;
 
 use rawloop_platform::file::File;
 use rawloop_platform::socket::getpeername;
@@ -35,6 +36,9 @@ pub(super) struct Scratch {
     pub flushes_log_first: bool,
     /// See [`Session::read_id`].
     pub read_id: u64,
+    /// Under a model that does a protocol's [sleeping](Session::sleep) on another thread, how much
+    /// the current step has asked for. Under the others it is `None`.
+    pub deferred_sleep: Option<Duration>,
     output: Vec<u8>,
 }
 
@@ -46,8 +50,14 @@ impl Scratch {
             own_total: None,
             flushes_log_first: false,
             read_id: 0,
+            deferred_sleep: None,
             output: Vec::new(),
         }
+    }
+
+    #[inline]
+    pub fn owes_sleep(&self) -> bool {
+        self.deferred_sleep > Some(Duration::ZERO)
     }
 
     pub fn shrink(&mut self) {
@@ -235,6 +245,20 @@ impl<'a> Session<'a> {
             is_active: false,
             write_result: Ok(()),
         }
+    }
+
+    /// Holds the reply back for `span`, asleep in a call as one to a database would be.
+    #[cfg(feature = "cli")]
+    pub(crate) fn sleep(&mut self, span: Duration) {
+        match &mut self.scratch.deferred_sleep {
+            Some(deferred) => *deferred += span,
+            None => crate::stop::sleep(span),
+        }
+    }
+
+    #[inline]
+    pub(super) fn owes_sleep(&self) -> bool {
+        self.scratch.owes_sleep()
     }
 
     pub(super) fn set_spliced(&mut self, count: usize) {

@@ -17,7 +17,6 @@ use super::runtime::Runtime;
 /// The most workers that a server can have. More would only take turns on the CPUs that there are.
 pub const MAX_WORKERS: usize = 1024;
 
-const DEFAULT_POOL_SIZE: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// A longer spin would save nothing more, and keep a stop waiting.
 const MAX_SPIN: Duration = Duration::from_secs(1);
 
@@ -79,7 +78,7 @@ pub struct Settings {
     pub model_name: Option<&'static str>,
     pub transport: Transport,
     pub address: SocketAddr,
-    pub pool_size: NonZeroUsize,
+    pub pool_size: Option<NonZeroUsize>,
     pub max_clients: Option<NonZeroU64>,
     pub idle_timeout: Option<Duration>,
     pub stdin: bool,
@@ -100,7 +99,7 @@ impl Settings {
             counts_requests: false,
             transport: Transport::Tcp,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
-            pool_size: DEFAULT_POOL_SIZE,
+            pool_size: None,
             max_clients: None,
             idle_timeout: None,
             stdin: false,

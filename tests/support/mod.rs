@@ -225,3 +225,9 @@ pub fn has_ipv6() -> bool {
 pub fn pool_size(model: &str, threads: usize) -> String {
     if model == "pool" { format!("--threads {threads}") } else { String::new() }
 }
+
+/// For a test that needs another program, and is skipped without it.
+pub fn has_program(name: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).any(|folder| folder.join(name).is_file()) || skip(name)
+}

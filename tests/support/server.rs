@@ -36,8 +36,10 @@ impl Server {
             collect(process.stderr.take().unwrap(), &output),
         ];
         let mut server = Self { process, port: 0, greeting: String::new(), output, readers };
-        server.greeting = server.wait_for("listening on port ");
-        server.port = number_after("listening on port ", &server.greeting) as u16;
+        server.greeting = server.wait_for("listening on ");
+        if !server.greeting.contains("listening on unix:") {
+            server.port = number_after("listening on port ", &server.greeting) as u16;
+        }
         server
     }
 

@@ -52,7 +52,8 @@ pub(crate) fn hides_end_of_input(_: Fd) -> bool {
 pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
     let mut first = Fd::STDERR.raw() + 1;
     loop {
-        let next_kept = keep.iter().map(|fd| fd.raw()).filter(|&fd| fd >= first).min();
+        let kept = keep.iter().copied().chain([crate::trace::output()]);
+        let next_kept = kept.map(Fd::raw).filter(|&fd| fd >= first).min();
         let last = next_kept.map_or(i32::MAX, |kept| kept - 1);
         // SAFETY: no memory is passed, and the caller gives these descriptors up.
         unsafe {

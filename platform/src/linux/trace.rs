@@ -16,6 +16,13 @@ pub(crate) const SOCKET_KINDS: Names = &[
     (abi::O_NONBLOCK, "SOCK_NONBLOCK"),
 ];
 
+pub(crate) const F_DUPFD_CLOEXEC: u32 = abi::F_DUPFD_CLOEXEC;
+
+/// The monotonic clock. Reading it is no syscall here.
+pub(crate) fn untraced_nanoseconds() -> u64 {
+    super::time::monotonic_nanoseconds()
+}
+
 pub(crate) fn may_sleep(call: &Call) -> bool {
     match call.name {
         "futex" => call.bits(1) == abi::FUTEX_WAIT_PRIVATE,

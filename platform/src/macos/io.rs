@@ -73,7 +73,7 @@ pub(crate) unsafe fn close_all_except(keep: &[Fd]) {
     let mut listed = [super::inspect::FdInfo::default(); 512];
     while let Ok(count) = super::inspect::open_descriptors(&mut listed) {
         for fd in listed[..count].iter().map(|info| Fd::from_raw(info.proc_fd)) {
-            if fd > Fd::STDERR && !keep.contains(&fd) {
+            if fd > Fd::STDERR && !keep.contains(&fd) && fd != crate::trace::output() {
                 // SAFETY: the caller gives it up.
                 unsafe { fd.close() };
             }

@@ -10,6 +10,10 @@ macro_rules! numbers {
         }
 
         impl Sysno {
+            pub(crate) fn iter() -> impl Iterator<Item = Self> {
+                [$(Self::$name,)*].into_iter()
+            }
+
             pub(crate) fn name(self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($name),)*

@@ -4,12 +4,24 @@ use core::fmt::{self, Display, Formatter, from_fn};
 
 use super::kqueue::{Filter, Kevent, KeventFlags};
 use crate::Errno;
+use crate::kernel::{self, Argument};
 use crate::trace::show::{Call, Names, joined, names, number, typed_flags};
 
 pub(crate) const SEND_FLAGS: Names = names![MSG_NOSIGNAL];
 pub(crate) const SIGNAL_FLAGS: Names = names![SA_NOCLDSTOP, SA_RESTART];
 pub(crate) const FCNTL_COMMANDS: Names = names![F_SETFD];
 pub(crate) const SOCKET_KINDS: Names = names![SOCK_STREAM, SOCK_DGRAM];
+
+constants! { u32: F_DUPFD_CLOEXEC = 67 }
+
+/// The monotonic clock, by a call that does not come back to the tracer.
+pub(crate) fn untraced_nanoseconds() -> u64 {
+    let mut ticks = 0u64;
+    let arguments = kernel::registers([0, 0, (&mut ticks).word()]);
+    // SAFETY: the kernel writes one 64-bit count.
+    let _ = unsafe { super::trap(super::Sysno::gettimeofday, arguments) };
+    super::time::ticks_to_nanoseconds(ticks)
+}
 
 pub(crate) fn may_sleep(_: &Call) -> bool {
     false

@@ -6,10 +6,11 @@
 use core::fmt::{self, Display, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::options;
+use crate::Errno;
 use crate::kernel::{self, Argument, RETRIES_INTERRUPTED};
 use crate::os::{self, Sysno};
 use crate::signal::Signal;
-use crate::{Errno, Fd};
 
 /// If tracing is on, prints something that is no call through [`kernel::call`].
 #[inline]
@@ -18,7 +19,9 @@ pub(crate) fn note(text: impl Display) {
     fn print(text: &dyn Display) {
         let mut line = Line::new();
         let _ = write!(line, "{text}");
-        line.print();
+        if options::current().shows(line.first_word()) {
+            line.print();
+        }
     }
     if kernel::tracer().is_some() {
         print(&text);
@@ -44,22 +47,31 @@ pub(super) struct Line {
 
 impl Line {
     const CAPACITY: usize = 512;
-    /// Kept free for the thread's id, which after a fork is known only when the call has returned.
-    const PREFIX_BYTES: usize = 32;
+    /// Kept free for the thread's id and the time, which are known only when the line is printed.
+    const PREFIX_BYTES: usize = 48;
 
     pub(super) fn new() -> Self {
         Self { bytes: [0; Self::CAPACITY], length: 0 }
     }
 
+    fn first_word(&self) -> &str {
+        let text = str::from_utf8(&self.bytes[..self.length]).unwrap_or_default();
+        text.trim_start().split([' ', '(']).next().unwrap_or_default()
+    }
+
     pub(super) fn print(&self) {
+        let options = options::current();
         let mut whole = Self::new();
         let _ = write!(whole, "[{}] ", os::thread_id());
+        if let Some(time) = options.time() {
+            let _ = write!(whole, "{}.{:06} ", time.as_secs(), time.subsec_micros());
+        }
         let end = whole.length + self.length;
         whole.bytes[whole.length..end].copy_from_slice(&self.bytes[..self.length]);
         whole.bytes[end] = b'\n';
         let mut rest = &whole.bytes[..=end];
         while !rest.is_empty() {
-            let arguments = kernel::registers([Fd::STDERR.word(), rest.word(), rest.len()]);
+            let arguments = kernel::registers([options.output.word(), rest.word(), rest.len()]);
             // SAFETY: the kernel reads `rest`.
             match unsafe { os::trap(Sysno::write, arguments) } {
                 Ok([count, _]) => rest = &rest[count..],
@@ -72,7 +84,7 @@ impl Line {
 
 impl Write for Line {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let fits = text.len().min(Self::CAPACITY - Self::PREFIX_BYTES - self.length);
+        let fits = text.floor_char_boundary(Self::CAPACITY - Self::PREFIX_BYTES - self.length);
         self.bytes[self.length..][..fits].copy_from_slice(&text.as_bytes()[..fits]);
         self.length += fits;
         Ok(())

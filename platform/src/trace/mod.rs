@@ -12,11 +12,14 @@
 mod calls;
 pub(crate) mod handlers;
 pub(crate) mod line;
+mod options;
 pub(crate) mod show;
 
 use core::fmt::Write;
 
 use self::line::Line;
+pub(crate) use self::options::output;
+pub use self::options::{Options, call_names};
 use self::show::Call;
 use crate::os::{self, Sysno, abi};
 use crate::{Result, kernel};
@@ -24,6 +27,13 @@ use crate::{Result, kernel};
 /// From now on every syscall of this process, its threads and its forks goes to standard error.
 pub fn enable() {
     kernel::set_tracer(Some(call_and_print));
+}
+
+/// As [`enable`], with times, a filter or a file. It fails if no descriptor is left for the file.
+pub fn enable_with(options: Options) -> Result<()> {
+    options::set(options)?;
+    enable();
+    Ok(())
 }
 
 /// For a child whose standard error is about to become somebody's input.
@@ -39,6 +49,11 @@ pub(crate) fn disable() {
 unsafe fn call_and_print(number: Sysno, arguments: [usize; 6]) -> Result<[usize; 2]> {
     // SAFETY: the caller vouches for the arguments.
     let call = unsafe { Call::new(number, arguments) };
+    let options = options::current();
+    if !options.shows(call.name) {
+        // SAFETY: as above.
+        return unsafe { os::trap(number, arguments) };
+    }
     // The arguments are formatted first, because the kernel may write its results over them.
     let mut line = Line::new();
     let _ = write!(line, "{}({})", call.name, calls::arguments(&call));
@@ -48,12 +63,17 @@ unsafe fn call_and_print(number: Sysno, arguments: [usize; 6]) -> Result<[usize;
         line = Line::new();
         let _ = write!(line, "... {}", call.name);
     }
+    let entered = options.time();
     // SAFETY: as above.
     let results = unsafe { os::trap(number, arguments) };
+    let returned = options.time();
     let _ = match results {
         Ok(results) => write!(line, " = {}", calls::result_of(&call, results)),
         Err(error) => write!(line, " = {error:?}"),
     };
+    if let Some((entered, returned)) = entered.zip(returned) {
+        let _ = write!(line, " <{}us>", (returned - entered).as_micros());
+    }
     line.print();
     results
 }

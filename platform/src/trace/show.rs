@@ -72,7 +72,7 @@ impl Call {
     pub(crate) unsafe fn path(&self, index: usize) -> impl Display {
         // SAFETY: as in `value`.
         let path = unsafe { CStr::from_ptr(with_exposed_provenance(self.arguments[index])) };
-        from_fn(move |out| write!(out, "{path:?}"))
+        quoted(path.to_bytes())
     }
 
     /// # Safety
@@ -115,11 +115,30 @@ pub(crate) fn timeout(timeout: Option<Duration>) -> impl Display {
     })
 }
 
-/// Quoted and escaped, so that a client's bytes stay text.
+/// The start of a buffer, [quoted].
 pub(crate) fn data(bytes: &[u8]) -> impl Display {
-    let (shown, rest) = bytes.split_at(bytes.len().min(MAX_BYTES));
+    // A character has up to three bytes after its first, and they all begin with the bits 10.
+    let rest_of_character =
+        bytes.iter().skip(MAX_BYTES).take(3).take_while(|&byte| byte >> 6 == 0b10);
+    let (shown, rest) = bytes.split_at(bytes.len().min(MAX_BYTES) + rest_of_character.count());
+    let ellipsis = if rest.is_empty() { "" } else { "..." };
+    from_fn(move |out| write!(out, "{}{ellipsis}", quoted(shown)))
+}
+
+/// As a string literal, so that a client's bytes stay text. UTF-8 is kept where it is printable.
+fn quoted(bytes: &[u8]) -> impl Display {
     from_fn(move |out| {
-        write!(out, "\"{}\"{}", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
+        out.write_str("\"")?;
+        for chunk in bytes.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                match u8::try_from(character) {
+                    Ok(byte @ ..0x80) => byte.escape_ascii().fmt(out)?,
+                    _ => character.escape_debug().fmt(out)?,
+                }
+            }
+            chunk.invalid().escape_ascii().fmt(out)?;
+        }
+        out.write_str("\"")
     })
 }
 

@@ -50,14 +50,16 @@ impl ClientQueue {
     }
 }
 
+const DEFAULT_POOL_SIZE: usize = 16;
+
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     let runtime = instance.settings.runtime;
-    let size = instance.settings.pool_size;
+    let size = instance.settings.pool_size.map_or(DEFAULT_POOL_SIZE, usize::from);
     let queue = Arc::new(ClientQueue::default());
     let closed = Arc::new(ClientClosed::default());
 
     // The consumers: each takes a client from the queue, serves it to its end, and takes the next.
-    for _ in 0..size.get() {
+    for _ in 0..size {
         let queue = queue.clone();
         let closed = closed.clone();
         let started = instance.context.try_clone().and_then(|mut context| {

@@ -194,7 +194,7 @@ impl<P: Protocol> ReadinessLoop<'_, '_, P> {
             (Step::Finished, _) => self.close(fd),
             (Step::HandOff(job, input), _) => {
                 let _ = self.selector.remove(fd);
-                if let Some(socket) = self.take_socket(fd) {
+                if let Some(Client { socket, .. }) = self.take_client(fd) {
                     self.instance.hand_off(socket, job, input);
                 }
             }
@@ -215,14 +215,15 @@ impl<P: Protocol> ReadinessLoop<'_, '_, P> {
     }
 
     fn close(&mut self, fd: Fd) {
-        if let Some(socket) = self.take_socket(fd) {
+        if let Some(Client { socket, mut connection }) = self.take_client(fd) {
+            connection.on_close(&socket, &mut self.instance.context);
             self.selector.close(socket.into());
             self.instance.on_client_closed();
         }
     }
 
-    fn take_socket(&mut self, fd: Fd) -> Option<Stream> {
+    fn take_client(&mut self, fd: Fd) -> Option<Client<P>> {
         self.idle.remove(fd);
-        self.clients[fd.index()].take().map(|client| client.socket)
+        self.clients[fd.index()].take()
     }
 }

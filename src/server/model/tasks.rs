@@ -4,14 +4,16 @@
 //! that [`readiness`](super::readiness) does by hand. A task cannot borrow the [`Instance`], so
 //! whatever concerns that is passed up as a [`TaskEvent`] and handled between turns.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
-use core::cell::RefCell;
+use core::cell::{OnceCell, RefCell};
+use core::time::Duration;
 
 use rawloop_platform::socket::Stream;
 use rawloop_platform::{Fd, Result};
 
-use crate::reactor::{EventLoop, Reactor, TcpStream};
+use crate::reactor::{EventLoop, Pool, Reactor, TcpStream};
 use crate::selector::{Interest, Trigger};
 use crate::server::acceptor::{AcceptBatch, ListenerChange};
 use crate::server::connection::{Connection, Step};
@@ -20,11 +22,21 @@ use crate::server::idle::IdleDeadline;
 use crate::server::instance::Instance;
 use crate::server::job::Job;
 use crate::server::protocol::Protocol;
+use crate::server::runtime::Runtime;
 use crate::server::thread_context::ThreadContext;
+
+use crate::stop;
+
+/// The most threads for calls that block, unless the settings say. They start as they are needed.
+const DEFAULT_POOL_SIZE: usize = 512;
 
 /// What the tasks share.
 struct Shared<P> {
     reactor: Reactor,
+    /// It is made when a protocol first sleeps.
+    pool: OnceCell<Pool>,
+    pool_size: usize,
+    runtime: Runtime,
     context: RefCell<ThreadContext<P>>,
     events: RefCell<Vec<TaskEvent>>,
 }
@@ -49,11 +61,19 @@ async fn serve<P: Protocol>(shared: &Shared<P>, stream: TcpStream) -> TaskEvent 
         let is_blocked = match step {
             Step::Again => false,
             Step::Blocked => true,
-            Step::Finished => return TaskEvent::Closed,
+            Step::Finished => {
+                connection.on_close(stream.socket(), &mut shared.context.borrow_mut());
+                return TaskEvent::Closed;
+            }
             Step::HandOff(job, input) => {
                 return TaskEvent::HandOff(stream.into_socket(), job, input);
             }
         };
+        let sleep = shared.context.borrow_mut().scratch.deferred_sleep.replace(Duration::ZERO);
+        if let Some(span) = sleep.filter(|span| !span.is_zero()) {
+            // It is boxed so that a task which never sleeps has no room for it.
+            Box::pin(sleep_in_pool(shared, span)).await;
+        }
         if !is_blocked {
             // Go straight on, unless this task has had its share of the turn.
             shared.reactor.cooperate().await;
@@ -68,11 +88,27 @@ async fn serve<P: Protocol>(shared: &Shared<P>, stream: TcpStream) -> TaskEvent 
     }
 }
 
+/// Blocks a thread of the pool while this task is parked, so that the loop goes on.
+async fn sleep_in_pool<P>(shared: &Shared<P>, span: Duration) {
+    let runtime = shared.runtime;
+    let make_pool =
+        || shared.reactor.pool(shared.pool_size, move |work| runtime.spawn_thread(work));
+    if shared.pool.get_or_init(make_pool).run(move || stop::sleep(span)).await.is_err() {
+        // There is no thread to be had, so the loop has to wait.
+        stop::sleep(span);
+    }
+}
+
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     let mut event_loop = EventLoop::new()?;
+    let mut context = instance.context.try_clone()?;
+    context.scratch.deferred_sleep = Some(Duration::ZERO);
     let shared = Rc::new(Shared {
         reactor: event_loop.reactor(),
-        context: RefCell::new(instance.context.try_clone()?),
+        pool: OnceCell::new(),
+        pool_size: instance.settings.pool_size.map_or(DEFAULT_POOL_SIZE, usize::from),
+        runtime: instance.settings.runtime,
+        context: RefCell::new(context),
         events: RefCell::default(),
     });
     if let Some(fd) = instance.control.as_ref().map(Control::fd) {

@@ -413,7 +413,8 @@ impl<P: Protocol> UringLoop<'_, '_, P> {
 
     /// An active request holds the socket open past `close`, so it has to be cancelled.
     fn close(&mut self, tag: Tag, has_request: bool) {
-        let Some((_, client)) = self.requests.get(tag) else { return };
+        let Some((socket, client)) = self.requests.get(tag) else { return };
+        client.connection.on_close(socket, &mut self.instance.context);
         if has_request {
             match client.phase {
                 Phase::Receiving => self.requests.cancel_recv(tag),

@@ -2,75 +2,101 @@
 //!
 //! Bytes are never decoded. The reply is a slice of the input, so nothing is copied either.
 
-use crate::server::{Log, NextAction, Protocol, Session};
+mod cost;
+mod traffic_log;
+
+pub use self::cost::Cost;
+use self::traffic_log::TrafficLog;
+use crate::server::{NextAction, Protocol, Session};
 
 /// A line goes back in pieces of this size, so that no client can make us hold more.
 const PIECE_BYTES: usize = 4096;
-
-/// Lines of one read that are logged one by one. The rest share a log line, or a read full of
-/// newlines would make nearly fifty times its size in log, while other clients wait.
-const MAX_LOGGED_LINES: usize = 64;
 
 /// The echo protocol.
 #[derive(Clone)]
 pub struct Echo {
     /// Send bytes back as they come, without looking for lines.
     is_raw: bool,
-    is_quiet: bool,
+    log: Option<TrafficLog>,
+    cost: Option<Cost>,
 }
 
 impl Echo {
-    pub fn new(is_raw: bool, is_quiet: bool) -> Self {
+    pub fn new(is_raw: bool, is_quiet: bool, cost: Option<Cost>) -> Self {
         // `memchr` stores its choice of code on first use. Were that after a fork, each child would
         // copy a page for it.
         core::hint::black_box((complete(b"\n"), pieces(b"\n").count()));
-        Self { is_raw, is_quiet }
+        Self { is_raw, log: (!is_quiet).then(TrafficLog::default), cost }
     }
 
-    /// Logs the `count` bytes that have just been echoed, as the `pieces` that make them up.
-    fn log(&self, session: &mut Session<'_>, count: usize, pieces: impl Iterator<Item = usize>) {
-        if self.is_quiet || count == 0 {
-            return;
+    fn echo_bytes(&mut self, session: &mut Session<'_>) -> NextAction {
+        let count = session.input().len();
+        session.echo(count);
+        let count = count + session.spliced_bytes();
+        if count > 0 {
+            if let Some(log) = &mut self.log {
+                log.received(session, count, core::iter::once(count));
+            }
+            // Without lines, a request is whatever one read brings.
+            if let Some(cost) = &self.cost {
+                cost.pay(session);
+            }
         }
-        let fd = session.fd().index() as u64;
-        let end = session.total_bytes();
-        let mut total = end - count as u64;
-        let log = session.log();
-        for piece in pieces.take(MAX_LOGGED_LINES) {
-            total += piece as u64;
-            start_log_line(log, piece as u64, total, fd).end_line();
+        // A spliced reply would be on its way before its cost was paid.
+        if self.cost.is_none() { NextAction::Splice } else { NextAction::Continue }
+    }
+
+    #[inline]
+    fn echo_lines(&mut self, session: &mut Session<'_>) -> NextAction {
+        let input = session.input();
+        // The last line goes back even without its end.
+        let ready = if session.has_input_ended() { input.len() } else { complete(input) };
+        let count = match &self.cost {
+            None => ready,
+            Some(cost) => pay_for_a_turn(cost, &input[..ready], session),
+        };
+        session.echo(count);
+        if let Some(log) = self.log.as_mut().filter(|_| count > 0) {
+            log.received(session, count, pieces(&input[..count]));
         }
-        if total < end {
-            start_log_line(log, end - total, end, fd).push(", the rest of one read").end_line();
-        }
+        if count < ready { NextAction::Resume } else { NextAction::Continue }
     }
 }
 
 impl Protocol for Echo {
     type State = ();
 
+    fn on_connect(&mut self, (): &mut (), session: &mut Session<'_>) -> NextAction {
+        if self.log.is_some() {
+            traffic_log::connection(session, "Connected to");
+        }
+        NextAction::Continue
+    }
+
     #[inline]
     fn on_input(&mut self, (): &mut (), session: &mut Session<'_>) -> NextAction {
         // A person may take a long time over one line.
         session.reset_idle_timeout();
-        let input = session.input();
-        if self.is_raw {
-            session.echo(input.len());
-            let count = input.len() + session.spliced_bytes();
-            self.log(session, count, core::iter::once(count));
-            return NextAction::Splice;
+        if self.is_raw { self.echo_bytes(session) } else { self.echo_lines(session) }
+    }
+
+    fn on_close(&mut self, (): &mut (), session: &mut Session<'_>) {
+        if self.log.is_some() {
+            traffic_log::connection(session, "Disconnected from");
         }
-        // The last line goes back even without its end.
-        let count = if session.has_input_ended() { input.len() } else { complete(input) };
-        session.echo(count);
-        self.log(session, count, pieces(&input[..count]));
-        NextAction::Continue
     }
 }
 
-fn start_log_line(log: &mut Log, count: u64, total: u64, fd: u64) -> &mut Log {
-    log.push("Server received ").number(count).push(" (").number(total);
-    log.push(" total) bytes on fd ").number(fd)
+/// Pays for as many of these lines as fit in a client's turn, and says how many bytes they are.
+#[cold]
+fn pay_for_a_turn(cost: &Cost, lines: &[u8], session: &mut Session<'_>) -> usize {
+    let mut paid_bytes = 0;
+    for newline in memchr::memchr_iter(b'\n', lines).take(cost.requests_per_turn) {
+        cost.pay(session);
+        paid_bytes = newline + 1;
+    }
+    // The pieces of a long line are free until its end comes.
+    if paid_bytes == 0 { lines.len() } else { paid_bytes }
 }
 
 /// How much of `bytes` is whole lines and whole pieces.
