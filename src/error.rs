@@ -1,23 +1,36 @@
-//! Why a server or a command gave up, as one line for a person.
+//! Why a server, a look-up or a command gave up, as one line for a person.
 
 use alloc::format;
 use alloc::string::String;
 use core::fmt::{self, Display};
 
+use rawloop_platform::Errno;
+
 pub type Result<T> = core::result::Result<T, Error>;
 
-/// Why a server could not start, or could not go on. Its text names the cause and, where there is
-/// one, the way out.
-#[derive(Debug)]
+/// Why a server could not start or go on, or a host could not be found or reached. Its text names
+/// the cause and, where there is one, the way out.
+#[derive(Clone, Debug)]
 pub struct Error {
     message: String,
     is_usage: bool,
+    errno: Option<Errno>,
 }
 
 impl Error {
     /// The work could not be done.
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { message: format!("{message}"), is_usage: false }
+        Self { message: format!("{message}"), is_usage: false, errno: None }
+    }
+
+    /// The work could not be done, and a program may want to know why.
+    pub(crate) fn with_errno(errno: Errno, message: impl Display) -> Self {
+        Self { errno: Some(errno), ..Self::new(message) }
+    }
+
+    /// The cause, for a program to act on. The [`Resolver`](crate::Resolver)'s errors all have one.
+    pub fn errno(&self) -> Option<Errno> {
+        self.errno
     }
 
     /// The command line or the settings were wrong.
@@ -38,6 +51,24 @@ impl Display for Error {
 }
 
 impl core::error::Error for Error {}
+
+/// Its [cause](Error::errno), or else `EIO`. The text is lost.
+impl From<Error> for Errno {
+    fn from(error: Error) -> Self {
+        error.errno.unwrap_or(Self::EIO)
+    }
+}
+
+/// It keeps its text, and gets the kind of its [cause](Error::errno).
+#[cfg(feature = "std")]
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        match error.errno {
+            Some(errno) => Self::new(Self::from(errno).kind(), error),
+            None => Self::other(error),
+        }
+    }
+}
 
 /// Turns any error into an [`Error`] by saying what it prevented.
 pub trait Context<T> {

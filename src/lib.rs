@@ -183,6 +183,7 @@ mod children;
 mod error;
 mod log;
 mod reactor;
+mod resolve;
 pub mod selector;
 pub mod server;
 mod stop;
@@ -207,13 +208,16 @@ mod lessons;
 pub mod load;
 #[cfg(feature = "cli")]
 mod protocol;
-#[cfg(feature = "cli")]
-mod resolve;
 
 pub use rawloop_platform as platform;
 pub use rawloop_platform::signal::Signal;
 pub use rawloop_platform::time::Instant;
 pub use rawloop_platform::{Errno, Fd};
 
+pub use rawloop_platform::process::WaitStatus;
+pub use rawloop_platform::socket::Keepalive;
+
+pub use self::error::Error;
 pub use self::reactor::*;
+pub use self::resolve::Resolver;
 pub use self::selector::{Interest, Mechanism};

@@ -10,7 +10,8 @@ use core::convert::Infallible;
 use core::ffi::CStr;
 
 use crate::children::{self, Forks};
-use crate::kernel::Argument;
+use crate::file::{AT_FDCWD, File};
+use crate::kernel::{self, Argument};
 use crate::limits::DescriptorLimit;
 use crate::os;
 use crate::process::{self, ExitCode, ForkResult, Pid};
@@ -18,6 +19,7 @@ use crate::signal::{self, Signal};
 use crate::{Errno, Fd, Mode, OwnedFd, Result, trace};
 
 /// A program to start. It gets descriptors 0 to 2 only, and every signal at its default.
+#[derive(Debug)]
 pub struct Command<'a> {
     /// The file to run. No search path is consulted.
     pub program: &'a CStr,
@@ -44,7 +46,21 @@ impl Command<'_> {
 
     /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
     pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
-        self.start(limit, || Ok(()))
+        self.start(limit, || Ok(()), fork)
+    }
+
+    /// Like [`spawn`](Self::spawn), by `vfork`: on Linux it takes no longer in a large program than
+    /// in a small one. The child is not among those that [`children::living`] lists.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/vfork.2.html>
+    pub fn spawn_by_vfork(&self) -> Result<Pid> {
+        // The child may turn tracing off, which it must not do in memory that is ours too.
+        if kernel::tracer().is_some() {
+            return self.spawn();
+        }
+        // SAFETY: the child makes only raw syscalls, and resets the signals before it unblocks them.
+        let vfork = |child: &dyn Fn() -> ExitCode| unsafe { os::process::vfork(child) };
+        self.start(DescriptorLimit::current()?, || Ok(()), vfork)
     }
 
     /// Like [`spawn_under`](Self::spawn_under). On Linux the program is also killed when the
@@ -52,22 +68,26 @@ impl Command<'_> {
     ///
     /// <https://man7.org/linux/man-pages/man2/PR_SET_PDEATHSIG.2const.html>
     pub fn spawn_dependent(&self, limit: DescriptorLimit) -> Result<Pid> {
-        self.start(limit, os::process::die_with_parent)
+        self.start(limit, os::process::die_with_parent, fork)
     }
 
-    /// The child calls `prepare` first.
-    fn start(&self, limit: DescriptorLimit, prepare: fn() -> Result<()>) -> Result<Pid> {
+    /// `make_child` runs its argument in a new process, which calls `prepare` first.
+    fn start(
+        &self,
+        limit: DescriptorLimit,
+        prepare: fn() -> Result<()>,
+        make_child: fn(&dyn Fn() -> ExitCode) -> Result<Pid>,
+    ) -> Result<Pid> {
         let arguments = pointers(self.arguments);
         let environment = pointers(self.environment);
         // A successful exec closes this pipe; a failed one sends its errno through.
         let (report, reporter) = crate::pipe(Mode::Blocking)?;
-        // A raw fork is sound in any program here, since the child makes only raw syscalls.
-        let ForkResult::Parent(child) = Forks::RAW.fork()? else {
+        let child = make_child(&|| {
             let Err(error) =
                 prepare().and_then(|()| self.exec(&arguments, &environment, reporter.fd(), limit));
             let _ = reporter.write(&error.0.to_ne_bytes());
-            process::exit(ExitCode(127));
-        };
+            ExitCode(127)
+        })?;
         drop(reporter);
         let mut error = [0; 4];
         if report.read_waiting(&mut error) != Ok(error.len()) {
@@ -115,6 +135,19 @@ impl Command<'_> {
         unsafe { syscall!(execve, self.program, arguments, environment) }?;
         unreachable!("execve returns only to fail")
     }
+}
+
+/// A raw fork is sound in any program here, since the child makes only raw syscalls.
+fn fork(child: &dyn Fn() -> ExitCode) -> Result<Pid> {
+    match Forks::RAW.fork()? {
+        ForkResult::Parent(pid) => Ok(pid),
+        ForkResult::Child => process::exit(child()),
+    }
+}
+
+/// `/dev/null`, open for reading and writing.
+pub fn null_device() -> Result<OwnedFd> {
+    File::open_at(AT_FDCWD, c"/dev/null", os::abi::O_RDWR).map(|file| file.0)
 }
 
 fn pointers(strings: &[CString]) -> Vec<usize> {

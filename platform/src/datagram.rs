@@ -1,18 +1,123 @@
 //! UDP sockets.
 
 use core::net::SocketAddr;
+use core::ops::Deref;
 
 use crate::address::Sockaddr;
-use crate::os::{self, abi};
-use crate::{Mode, OwnedFd, Result, socket};
+use crate::io::MAX_TRANSFER_BYTES;
+use crate::os::{self, Sysno, abi};
+use crate::socket::{self, setsockopt};
+use crate::{Mode, OwnedFd, Result};
 
-/// Makes a non-blocking socket on which each `write` is one datagram to `peer`, and each `read` one
-/// from it. Connecting sends nothing. It has the kernel pick a random port, discard what others
-/// send, and report a closed port as `ECONNREFUSED`.
-///
-/// <https://man7.org/linux/man-pages/man2/connect.2.html>
+/// A UDP socket. Each send is one datagram, and each receive takes one.
+#[derive(Debug)]
+pub struct Datagram(OwnedFd);
+
+impl Datagram {
+    /// Makes a socket of the family that `address` belongs to.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/udp.7.html>
+    pub fn for_address(address: SocketAddr, mode: Mode) -> Result<Self> {
+        os::socket::socket(Sockaddr::family(address), abi::SOCK_DGRAM, mode).map(Self)
+    }
+
+    /// Gives the socket its own address. Port 0 picks a free port.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/bind.2.html>
+    pub fn bind(&self, address: SocketAddr) -> Result<()> {
+        socket::bind(self, address.into())
+    }
+
+    /// Sends nothing. It has the kernel pick a random port if there is none yet, discard what
+    /// others than `peer` send, and report a closed port as `ECONNREFUSED`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/connect.2.html>
+    pub fn connect(&self, peer: SocketAddr) -> Result<()> {
+        socket::connect(self, peer.into())
+    }
+
+    /// Sends to `peer`, or without one to the peer that the socket is connected to. On macOS a
+    /// connected socket refuses a `peer` with `EISCONN`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/sendto.2.html>
+    pub fn sendto(&self, bytes: &[u8], peer: Option<SocketAddr>) -> Result<usize> {
+        let encoded = peer.map(|peer| Sockaddr::encode(peer.into()));
+        let address = encoded.as_ref().map(|(address, _)| address);
+        let length = encoded.as_ref().map_or(0, |&(_, length)| length);
+        // SAFETY: the kernel reads `bytes`, and `length` bytes of `address`.
+        unsafe { syscall!(sendto, self.fd(), bytes, bytes.len(), 0, address, length) }
+    }
+
+    /// Takes the oldest datagram, and says who sent it. What does not fit in `buffer` is lost.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/recvfrom.2.html>
+    pub fn recvfrom(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
+        self.recvfrom_with_flags(buffer, 0)
+    }
+
+    /// As [`recvfrom`](Self::recvfrom), with `MSG_PEEK`: the datagram stays.
+    pub fn peek_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
+        self.recvfrom_with_flags(buffer, abi::MSG_PEEK)
+    }
+
+    fn recvfrom_with_flags(&self, buffer: &mut [u8], flags: u32) -> Result<(usize, SocketAddr)> {
+        let room = buffer.len().min(MAX_TRANSFER_BYTES);
+        let mut peer = Sockaddr::zeroed();
+        let mut length = size_of::<Sockaddr>() as u32;
+        // SAFETY: the kernel writes at most `room` bytes of `buffer`, at most `length` bytes of
+        // `peer`, and `length` itself.
+        let count =
+            unsafe { syscall!(recvfrom, self.fd(), buffer, room, flags, &mut peer, &mut length) }?;
+        Ok((count, peer.decode()?.ip()?))
+    }
+
+    /// `SO_BROADCAST`: whether the socket may send to a broadcast address.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/socket.7.html>
+    pub fn set_broadcast(&self, is_on: bool) -> Result<()> {
+        setsockopt(self, abi::SOL_SOCKET, abi::SO_BROADCAST, i32::from(is_on))
+    }
+
+    /// `IPV6_V6ONLY`: whether a socket on `::` refuses IPv4 peers.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/ipv6.7.html>
+    pub fn set_only_v6(&self, is_only: bool) -> Result<()> {
+        setsockopt(self, abi::IPPROTO_IPV6, abi::IPV6_V6ONLY, i32::from(is_only))
+    }
+
+    /// Its own address, with the port that the kernel picked.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/getsockname.2.html>
+    pub fn local_address(&self) -> Result<SocketAddr> {
+        socket::get_address(Sysno::getsockname, self.fd())?.ip()
+    }
+}
+
+/// Makes a non-blocking socket that is [connected](Datagram::connect) to `peer`, on which each
+/// `write` is one datagram to it, and each `read` one from it.
 pub fn connect(peer: SocketAddr) -> Result<OwnedFd> {
-    let socket = os::socket::socket(Sockaddr::family(peer), abi::SOCK_DGRAM, Mode::NonBlocking)?;
-    socket::connect(&socket, peer.into())?;
-    Ok(socket)
+    let socket = Datagram::for_address(peer, Mode::NonBlocking)?;
+    socket.connect(peer)?;
+    Ok(socket.0)
+}
+
+impl Deref for Datagram {
+    type Target = OwnedFd;
+
+    fn deref(&self) -> &OwnedFd {
+        &self.0
+    }
+}
+
+impl From<Datagram> for OwnedFd {
+    fn from(socket: Datagram) -> Self {
+        socket.0
+    }
+}
+
+/// If it is no UDP socket, the calls on it fail.
+impl From<OwnedFd> for Datagram {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket)
+    }
 }

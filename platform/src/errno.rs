@@ -12,7 +12,7 @@ use crate::os::abi;
 pub type Result<T> = core::result::Result<T, Errno>;
 
 /// Why a syscall failed. The numbers above 34 differ between the systems, so compare by name.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Errno(pub(crate) u32);
 
 static LAST: AtomicU32 = AtomicU32::new(0);
@@ -26,6 +26,12 @@ impl Errno {
     /// Puts back what [`last`](Self::last) gave, as a signal handler must before it returns.
     pub fn set_last(last: Option<Self>) {
         LAST.store(last.map_or(0, |last| last.0), Relaxed);
+    }
+
+    /// The error with this system's `number`, as `std::io::Error::raw_os_error` gives it.
+    #[doc(alias = "from_raw_os_error")]
+    pub const fn from_raw(number: i32) -> Self {
+        Self(number as u32)
     }
 
     /// The system's number, as `std::io::Error::from_raw_os_error` takes it.
@@ -78,6 +84,10 @@ macro_rules! errors {
         impl Errno {
             $(#[doc = $meaning] pub const $name: Self = Self(abi::$name);)*
 
+            /// Those that have a name here.
+            #[cfg(feature = "std")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
+
             fn name_and_meaning(self) -> Option<(&'static str, &'static str)> {
                 match self {
                     $(Self::$name => Some((stringify!($name), $meaning)),)*
@@ -120,6 +130,7 @@ errors! {
     ENOSYS "no such syscall",
     ELOOP "too many symbolic links",
     ETIME "timer expired",
+    ENODATA "the input ended too soon",
     EPROTO "protocol error",
     EILSEQ "illegal byte sequence",
     ENOTSOCK "not a socket",
@@ -137,6 +148,9 @@ errors! {
     ECONNABORTED "connection aborted",
     ECONNRESET "connection reset by peer",
     ENOBUFS "no buffer space available",
+    EDESTADDRREQ "destination address required",
+    EMSGSIZE "message too long",
+    EISCONN "socket is already connected",
     ENOTCONN "socket is not connected",
     ETIMEDOUT "timed out",
     ECONNREFUSED "connection refused",
@@ -167,3 +181,28 @@ impl fmt::Display for Errno {
 }
 
 impl core::error::Error for Errno {}
+
+#[cfg(feature = "embedded-io")]
+impl embedded_io::Error for Errno {
+    fn kind(&self) -> embedded_io::ErrorKind {
+        use embedded_io::ErrorKind;
+        match *self {
+            Self::ENOENT => ErrorKind::NotFound,
+            Self::EPERM | Self::EACCES => ErrorKind::PermissionDenied,
+            Self::ECONNREFUSED => ErrorKind::ConnectionRefused,
+            Self::ECONNRESET => ErrorKind::ConnectionReset,
+            Self::ECONNABORTED => ErrorKind::ConnectionAborted,
+            Self::ENOTCONN => ErrorKind::NotConnected,
+            Self::EADDRINUSE => ErrorKind::AddrInUse,
+            Self::EADDRNOTAVAIL => ErrorKind::AddrNotAvailable,
+            Self::EPIPE => ErrorKind::BrokenPipe,
+            Self::EEXIST => ErrorKind::AlreadyExists,
+            Self::EINVAL => ErrorKind::InvalidInput,
+            Self::ETIMEDOUT => ErrorKind::TimedOut,
+            Self::EINTR => ErrorKind::Interrupted,
+            Self::ENOSYS | Self::EOPNOTSUPP => ErrorKind::Unsupported,
+            Self::ENOMEM => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Other,
+        }
+    }
+}

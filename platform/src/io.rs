@@ -75,6 +75,15 @@ impl OwnedFd {
         }
     }
 
+    /// Makes another descriptor for the same open file: `F_DUPFD_CLOEXEC`.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/dup.2.html>
+    pub fn try_clone(&self) -> Result<Self> {
+        let lowest = Fd::STDERR.raw() + 1;
+        // SAFETY: no memory is passed.
+        unsafe { syscall!(fcntl, self.fd(), abi::F_DUPFD_CLOEXEC, lowest) }.map(Self::from_syscall)
+    }
+
     /// Sets the mode of the open file, and so of every duplicate of this descriptor: `FIONBIO`.
     ///
     /// <https://man7.org/linux/man-pages/man2/fcntl.2.html>

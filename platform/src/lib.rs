@@ -24,6 +24,8 @@
 #![cfg_attr(not(test), no_std)]
 
 extern crate alloc;
+#[cfg(all(feature = "std", not(test)))]
+extern crate std;
 
 #[macro_use]
 mod kernel;
@@ -50,6 +52,7 @@ pub mod children;
 pub mod command;
 pub mod datagram;
 pub mod dir;
+pub mod environment;
 mod errno;
 mod escaped;
 mod fd;
@@ -58,22 +61,28 @@ pub mod host;
 pub mod inspect;
 pub mod interrupt;
 mod io;
+mod iovec;
 pub mod limits;
 pub mod memory;
 pub mod poll;
 pub mod process;
 pub mod random;
 pub mod runtime;
+#[doc(hidden)]
+pub mod scoped;
 pub mod select;
 pub mod signal;
 pub mod signal_pipe;
 pub mod socket;
+mod socket_options;
 pub mod splice;
 pub mod sync;
 pub mod time;
 mod timeout;
 pub mod trace;
 mod wait;
+#[cfg(feature = "std")]
+mod with_std;
 
 pub use errno::{Errno, Result};
 pub use escaped::Escaped;

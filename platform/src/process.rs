@@ -3,13 +3,13 @@
 use core::fmt;
 use core::time::Duration;
 
-use crate::Result;
 use crate::os::{self, abi};
 use crate::signal::Signal;
 use crate::timeout::Timeval;
+use crate::{OwnedFd, Result};
 
 /// A process id. Once its process has been reaped, the kernel may give it to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pid(pub(crate) i32);
 
 /// What a process tells its parent when it exits.
@@ -36,6 +36,7 @@ pub enum ForkResult {
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "ExitStatus")]
 pub enum WaitStatus {
     /// It called `_exit`.
     Exited(ExitCode),
@@ -44,6 +45,18 @@ pub enum WaitStatus {
 }
 
 impl WaitStatus {
+    /// Whether it exited with status 0.
+    pub fn success(self) -> bool {
+        self == Self::Exited(ExitCode::SUCCESS)
+    }
+
+    /// What it passed to `_exit`, unless a signal ended it.
+    pub fn code(self) -> Option<u8> {
+        match self {
+            Self::Exited(ExitCode(code)) => Some(code),
+            Self::Killed(_) => None,
+        }
+    }
     /// A wait status has the signal in its low seven bits, or else the exit code in the next byte.
     pub(crate) fn from_status(status: u32) -> Self {
         match status & 0x7f {
@@ -87,6 +100,14 @@ impl Pid {
     /// would be negative are refused, since `kill` takes those to mean whole groups.
     pub fn from_raw(number: u32) -> Option<Self> {
         i32::try_from(number).ok().filter(|&number| number > 0).map(Self)
+    }
+
+    /// A descriptor that becomes readable when this child ends, or `None` if it has ended already.
+    /// On macOS both come a moment before it can be reaped, so reap it with a call that waits.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/pidfd_open.2.html>
+    pub fn exit_fd(self) -> Result<Option<OwnedFd>> {
+        os::process::exit_fd(self)
     }
 
     /// Sends the process a signal.

@@ -4,25 +4,26 @@
 //! it may use atomics and raw syscalls, and nothing that allocates or locks.
 
 use core::fmt;
+use core::str::FromStr;
 
 use crate::os::{self, abi};
-use crate::{Result, trace};
+use crate::{Errno, Result, trace};
 
 /// A signal. Most numbers differ between the systems, so compare by name.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[doc(alias = "SignalKind")]
 pub struct Signal(pub(crate) u32);
 
 macro_rules! signals {
-    ($($name:ident $meaning:literal,)*) => {
+    ($($(#[$only:meta])? $name:ident $meaning:literal,)*) => {
         impl Signal {
-            $(#[doc = $meaning] pub const $name: Self = Self(abi::$name);)*
-        }
+            $($(#[$only])? #[doc = $meaning] pub const $name: Self = Self(abi::$name);)*
 
-        impl fmt::Debug for Signal {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match *self {
-                    $(Self::$name => out.write_str(stringify!($name)),)*
-                    Self(number) => write!(out, "signal {number}"),
+            /// The C name, such as `SIGINT`. Linux's real-time signals have none.
+            pub fn name(self) -> Option<&'static str> {
+                match self {
+                    $($(#[$only])? Self::$name => Some(stringify!($name)),)*
+                    _ => None,
                 }
             }
         }
@@ -33,18 +34,66 @@ signals! {
     SIGHUP "The terminal has gone.",
     SIGINT "Ctrl-C.",
     SIGQUIT "Ctrl-backslash.",
+    SIGILL "An illegal instruction.",
+    SIGTRAP "A breakpoint.",
+    SIGABRT "A call of `abort`.",
+    SIGBUS "An access to memory that has nothing behind it.",
+    SIGFPE "An arithmetic fault.",
     SIGKILL "Ends the process. It cannot be caught.",
     SIGSEGV "A bad memory access.",
+    SIGSYS "A syscall that does not exist, or is forbidden.",
     SIGPIPE "A write to a pipe or socket that nobody will read.",
     SIGALRM "The interval timer.",
     SIGTERM "A request to stop.",
+    SIGURG "A socket has urgent data.",
     SIGSTOP "Suspends the process. It cannot be caught.",
+    SIGTSTP "Ctrl-Z.",
     SIGCONT "Resumes the process.",
     SIGCHLD "A child has ended.",
+    SIGTTIN "A read of the terminal from the background.",
+    SIGTTOU "A write to the terminal from the background.",
+    SIGIO "A descriptor with `O_ASYNC` is ready.",
+    SIGXCPU "The limit on CPU time has been passed.",
     SIGXFSZ "A write past the limit on a file's size.",
+    SIGVTALRM "The timer of CPU time in the program.",
+    SIGPROF "The profiling timer.",
     SIGWINCH "The terminal has changed size.",
     SIGUSR1 "For the program's own use.",
     SIGUSR2 "For the program's own use.",
+    #[cfg(target_os = "linux")] SIGSTKFLT "Unused. Linux only.",
+    #[cfg(target_os = "linux")] SIGPWR "The power is failing. Linux only.",
+    #[cfg(target_os = "macos")] SIGEMT "An emulator's trap. macOS only.",
+    #[cfg(target_os = "macos")] SIGINFO "Ctrl-T. macOS only.",
+}
+
+impl fmt::Debug for Signal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => out.write_str(name),
+            None => write!(out, "signal {}", self.0),
+        }
+    }
+}
+
+/// The C name: `SIGINT`.
+impl fmt::Display for Signal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, out)
+    }
+}
+
+/// As `kill` takes it: `SIGHUP`, `hup` or `1`. Anything else is `EINVAL`.
+impl FromStr for Signal {
+    type Err = Errno;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let is_its_name = |name: &str| {
+            name.eq_ignore_ascii_case(text) || name["SIG".len()..].eq_ignore_ascii_case(text)
+        };
+        let by_name = Self::all().find(|signal| signal.name().is_some_and(is_its_name));
+        by_name.or_else(|| Self::from_raw(text.parse().ok()?)).ok_or(Errno::EINVAL)
+    }
 }
 
 /// What a signal does.
@@ -90,6 +139,16 @@ impl Action {
 }
 
 impl Signal {
+    /// The signal with this system's `number`, which is from 1 to 31.
+    pub fn from_raw(number: i32) -> Option<Self> {
+        Self::all().find(|signal| signal.raw() == number)
+    }
+
+    /// This system's number for it.
+    pub const fn raw(self) -> i32 {
+        self.0 as i32
+    }
+
     /// The signals that both systems have a number for.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         (1..32).map(Self)
@@ -121,6 +180,13 @@ impl Signal {
     pub fn ignore(self) -> Result<()> {
         // SAFETY: there is no handler.
         unsafe { self.sigaction(Action::Ignore) }
+    }
+
+    /// As [`ignore`](Self::ignore), unless the program has given the signal an action.
+    pub fn ignore_if_default(self) -> Result<()> {
+        let is_default =
+            os::signal::current_handler(self)? == Action::Default.handler_and_flags().0;
+        if is_default { self.ignore() } else { Ok(()) }
     }
 
     /// Gives this signal its default effect again.

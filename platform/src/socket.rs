@@ -9,6 +9,7 @@ use crate::file::File;
 use crate::io::MAX_TRANSFER_BYTES;
 use crate::kernel::{self, Argument};
 use crate::os::{self, Sysno, abi};
+pub use crate::socket_options::Keepalive;
 use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
 /// A socket that is neither listening nor connected yet, so that its options can be set.
@@ -171,7 +172,26 @@ impl Listener {
     ///
     /// <https://man7.org/linux/man-pages/man2/accept.2.html>
     pub fn accept(&self) -> Result<Stream> {
-        os::socket::accept(self.fd(), self.mode).map(Stream)
+        os::socket::accept(self.fd(), self.mode, None).map(Stream)
+    }
+
+    /// As [`accept`](Self::accept), with the peer's address. macOS has none for a peer that has
+    /// already reset, and this then fails with `ECONNABORTED`.
+    pub fn accept_from(&self) -> Result<(Stream, Address)> {
+        let mut peer = Sockaddr::zeroed();
+        let socket = os::socket::accept(self.fd(), self.mode, Some(&mut peer))?;
+        Ok((Stream(socket), peer.decode().or(Err(Errno::ECONNABORTED))?))
+    }
+
+    /// Takes charge of a socket that is listening already, and puts it in `mode`.
+    pub fn from_fd(socket: OwnedFd, mode: Mode) -> Result<Self> {
+        socket.set_mode(mode)?;
+        Ok(Self { socket, mode })
+    }
+
+    /// Another descriptor for the same socket, and so for the same queue of connections.
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(Self { socket: self.socket.try_clone()?, mode: self.mode })
     }
 
     /// As [`TcpSocket::set_nodelay`], for the connections that are accepted from now on.
@@ -218,9 +238,19 @@ impl Stream {
     /// <https://man7.org/linux/man-pages/man2/recv.2.html>
     #[inline]
     pub fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.recv_with_flags(buffer, 0)
+    }
+
+    /// As [`recv`](Self::recv), with `MSG_PEEK`: the bytes stay, for the next call to give again.
+    pub fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.recv_with_flags(buffer, abi::MSG_PEEK)
+    }
+
+    #[inline]
+    fn recv_with_flags(&self, buffer: &mut [u8], flags: u32) -> Result<usize> {
         let length = buffer.len().min(MAX_TRANSFER_BYTES);
         // SAFETY: the kernel writes at most `length` bytes of `buffer`.
-        unsafe { syscall!(recvfrom, self.fd(), buffer, length) }
+        unsafe { syscall!(recvfrom, self.fd(), buffer, length, flags) }
     }
 
     /// Copies as much of `bytes` as fits into the kernel's send buffer, and says how much that was.
@@ -363,5 +393,12 @@ impl From<Listener> for OwnedFd {
 impl From<Stream> for OwnedFd {
     fn from(stream: Stream) -> Self {
         stream.0
+    }
+}
+
+/// If it is no connected stream socket, the calls on it fail.
+impl From<OwnedFd> for Stream {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket)
     }
 }

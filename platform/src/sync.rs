@@ -15,6 +15,7 @@ pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
 pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
 
 /// The word of a [`Mutex`]. Only a contended lock enters the kernel.
+#[derive(Debug)]
 pub struct RawMutex(AtomicU32);
 
 const FREE: u32 = 0;
@@ -54,7 +55,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
 ///
 /// The mutex orders every access that matters: a waiter reads both words while it holds the lock,
 /// and a notifier has taken that lock to make its change.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Condvar {
     notifications: AtomicU32,
     sleepers: AtomicU32,

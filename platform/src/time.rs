@@ -1,6 +1,6 @@
 //! Clocks, and sleeping.
 
-use core::ops::{Add, Sub};
+use core::ops::{Add, AddAssign, Sub, SubAssign};
 use core::time::Duration;
 
 use crate::{Result, os, select};
@@ -31,6 +31,33 @@ impl Instant {
     pub fn remaining(self) -> Duration {
         self - Self::now()
     }
+
+    /// The time from `earlier` to this, or zero if that is the later one.
+    #[inline]
+    pub fn duration_since(self, earlier: Self) -> Duration {
+        self - earlier
+    }
+
+    /// The same as [`duration_since`](Self::duration_since), as it is in `std`.
+    #[inline]
+    pub fn saturating_duration_since(self, earlier: Self) -> Duration {
+        self - earlier
+    }
+
+    /// The time from `earlier` to this, or `None` if that is the later one.
+    pub fn checked_duration_since(self, earlier: Self) -> Option<Duration> {
+        self.nanoseconds.checked_sub(earlier.nanoseconds).map(Duration::from_nanos)
+    }
+
+    /// `None` past the clock's end.
+    pub fn checked_add(self, span: Duration) -> Option<Self> {
+        Some(Self { nanoseconds: self.nanoseconds.checked_add(span.as_nanos().try_into().ok()?)? })
+    }
+
+    /// `None` before the clock's start.
+    pub fn checked_sub(self, span: Duration) -> Option<Self> {
+        Some(Self { nanoseconds: self.nanoseconds.checked_sub(span.as_nanos().try_into().ok()?)? })
+    }
 }
 
 /// Stops at the clock's end, some five centuries after boot.
@@ -41,6 +68,27 @@ impl Add<Duration> for Instant {
     fn add(self, span: Duration) -> Self {
         let span = u64::try_from(span.as_nanos()).unwrap_or(u64::MAX);
         Self { nanoseconds: self.nanoseconds.saturating_add(span) }
+    }
+}
+
+/// Stops at the clock's start, which is about when the machine booted.
+impl Sub<Duration> for Instant {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        self.checked_sub(span).unwrap_or(Self { nanoseconds: 0 })
+    }
+}
+
+impl AddAssign<Duration> for Instant {
+    fn add_assign(&mut self, span: Duration) {
+        *self = *self + span;
+    }
+}
+
+impl SubAssign<Duration> for Instant {
+    fn sub_assign(&mut self, span: Duration) {
+        *self = *self - span;
     }
 }
 

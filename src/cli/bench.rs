@@ -208,9 +208,9 @@ impl<'a> Options<'a> {
         arguments.refuse_any(&conflicts)
     }
 
-    fn targets(&self, arguments: &Arguments<'_>, startup: &Startup) -> Result<Vec<Target>> {
+    fn targets(&self, arguments: &Arguments<'_>) -> Result<Vec<Target>> {
         if let Some(remote) = self.connect {
-            let address = remote.address(&remote::resolver(arguments, startup)?)?;
+            let address = remote.address(&remote::resolver(arguments)?)?;
             return Ok(vec![Target::Remote(address.ip().cannot("load a Unix socket")?)]);
         }
         let is_here =
@@ -275,7 +275,7 @@ impl ReportFile {
 fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
     let options = Options::read(arguments)?;
     options.check(arguments)?;
-    let targets = options.targets(arguments, startup)?;
+    let targets = options.targets(arguments)?;
     let report_file = options.report.map(ReportFile::new).transpose()?;
     let cpus = limits::cpu_count().cannot("count the CPUs")?.get();
     let descriptors = limits::raise_descriptor_limit().cannot("raise the descriptor limit")?;

@@ -51,9 +51,9 @@ const ONLY: Opt = Opt::new(
 const JSON: Opt =
     Opt::new("--json", r#"print {"cases": [{"name", "passed", "detail"}]} in place of the text"#);
 
-fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
+fn run(arguments: &Arguments<'_>, _: &Startup) -> Result<()> {
     let start = Instant::now();
-    let resolver = remote::resolver(arguments, startup)?;
+    let resolver = remote::resolver(arguments)?;
     let remote = Remote::gather(arguments, &arguments.positionals)?;
     let cases = chosen_cases(arguments)?;
     let is_json = arguments.has(&JSON);
@@ -88,7 +88,7 @@ fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
 struct Connector<'a> {
     reactor: &'a Reactor,
     remote: Remote<'a>,
-    resolver: &'a Resolver<'a>,
+    resolver: &'a Resolver,
     /// The connection that showed that the server is there. Some servers take only one.
     first: Cell<Option<Stream>>,
     /// Which of the name's addresses answered it, so that no case waits for a look-up.
@@ -96,11 +96,7 @@ struct Connector<'a> {
 }
 
 impl<'a> Connector<'a> {
-    async fn new(
-        reactor: &'a Reactor,
-        remote: Remote<'a>,
-        resolver: &'a Resolver<'a>,
-    ) -> Result<Self> {
+    async fn new(reactor: &'a Reactor, remote: Remote<'a>, resolver: &'a Resolver) -> Result<Self> {
         let first = reactor.timeout(CONNECT_LIMIT, remote.connect(reactor, resolver)).await;
         let first = first.cannot(format_args!("connect to {remote}"))??;
         let address = first.peer_address().ok();

@@ -34,7 +34,7 @@ const TIMEOUT: Opt = Opt::new(
 );
 
 fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
-    let resolver = remote::resolver(arguments, startup)?;
+    let resolver = remote::resolver(arguments)?;
     let timeout = arguments.read(&TIMEOUT, Value::time_limit)?.flatten();
     let remote = Remote::gather(arguments, &arguments.positionals)?;
 

@@ -26,8 +26,8 @@ attempts, rotate, edns0, use-vc, single-request, single-request-reopen, no-aaaa 
     run,
 };
 
-fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
-    let resolver = remote::resolver(arguments, startup)?;
+fn run(arguments: &Arguments<'_>, _: &Startup) -> Result<()> {
+    let resolver = remote::resolver(arguments)?;
     let [name] = arguments.at_most(1)? else {
         return Err(arguments.misuse("give a NAME"));
     };

@@ -78,7 +78,7 @@ fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
     let root = take_root(&mut address);
     let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
     options.server.idle_timeout(DEFAULT_TIMEOUT);
-    options.read(arguments, &address, startup)?;
+    options.read(arguments, &address)?;
     let root = absolute(root).cannot(format_args!("serve the folder '{}'", Escaped(root)))?;
     children::fork_if_init(startup.forks).cannot("act as process 1")?;
     let cgi = CgiConfig::new(cgi_timeout.unwrap_or(Duration::MAX), &startup.environment);

@@ -2,28 +2,22 @@
 
 use core::fmt::{self, Display};
 use core::net::SocketAddr;
-use core::time::Duration;
 
-use rawloop_platform::runtime::Startup;
-use rawloop_platform::socket::{Address, Stream, UnixAddress, UnixSocket};
-use rawloop_platform::{Errno, Mode};
+use rawloop_platform::socket::{Address, Stream, UnixAddress};
 
 use super::arguments::Arguments;
 use super::declaration::Opt;
 use super::endpoint::Endpoint;
 use super::value::Value;
 use crate::error::{Context, Error, Result};
-use crate::log::Escaped;
-use crate::reactor::{EventLoop, Reactor};
+use crate::log::{Escaped, eprintln};
+use crate::reactor::{EventLoop, Reactor, UnixStream};
 use crate::resolve::{self, Resolver};
 
 pub const HOST: Opt = Opt::new("--host HOST", "the server's name or address [localhost]");
 pub const PORT: Opt = Opt::new("-p, --port PORT", "the server's port");
 pub const NAME_SERVER: Opt =
     Opt::new("--server ADDR:PORT", "the name server to ask; PORT is 53 unless given");
-
-/// How long a client leaves a Unix socket's full queue before it tries again.
-const UNIX_RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Somebody's server.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,25 +67,22 @@ impl<'a> Remote<'a> {
     }
 
     /// A non-blocking connection, to the first of its addresses that answers.
-    pub async fn connect(&self, reactor: &Reactor, resolver: &Resolver<'_>) -> Result<Stream> {
+    pub async fn connect(&self, reactor: &Reactor, resolver: &Resolver) -> Result<Stream> {
         match *self {
             Self::Tcp { host, port } => {
                 let addresses = resolver.lookup(reactor, host, port).await?;
                 Ok(resolve::connect(reactor, &addresses).await?.0)
             }
-            Self::Unix(path) => loop {
-                match UnixSocket::new(Mode::NonBlocking).and_then(|socket| socket.connect(path)) {
-                    // The queue is full, and there is no event for when it has room.
-                    Err(Errno::EAGAIN) => reactor.sleep(UNIX_RETRY_INTERVAL).await,
-                    result => return result.cannot(format_args!("connect to {path}")),
-                }
-            },
+            Self::Unix(path) => {
+                let stream = UnixStream::connect(reactor, path.path()).await;
+                Ok(stream.cannot(format_args!("connect to {path}"))?.into_socket())
+            }
         }
     }
 
     /// The one address to use for many connections. If the name has several, one connection finds
     /// out which answers; otherwise the server is spared that.
-    pub fn address(&self, resolver: &Resolver<'_>) -> Result<Address> {
+    pub fn address(&self, resolver: &Resolver) -> Result<Address> {
         match *self {
             Self::Unix(path) => Ok(path.into()),
             Self::Tcp { host, port } => {
@@ -117,9 +108,11 @@ impl Display for Remote<'_> {
 }
 
 /// The resolver, with the command's [`NAME_SERVER`] if it has one.
-pub fn resolver<'a>(arguments: &Arguments<'_>, startup: &'a Startup) -> Result<Resolver<'a>> {
+pub fn resolver(arguments: &Arguments<'_>) -> Result<Resolver> {
     let server = arguments.read(&NAME_SERVER, name_server)?;
-    Ok(Resolver { server, environment: &startup.environment })
+    let warn =
+        |why: &str| eprintln(format_args!("rawloop: there may be more addresses, but {why}"));
+    Ok(Resolver { server, on_incomplete: Some(warn) })
 }
 
 fn name_server(value: &Value<'_>) -> Result<SocketAddr> {

@@ -98,12 +98,7 @@ impl ServerOptions {
     }
 
     /// Takes in the options, and the `address` words. Refuses those that cannot go together.
-    pub fn read<'a>(
-        &mut self,
-        arguments: &Arguments<'a>,
-        address: &[&'a [u8]],
-        startup: &Startup,
-    ) -> Result<()> {
+    pub fn read<'a>(&mut self, arguments: &Arguments<'a>, address: &[&'a [u8]]) -> Result<()> {
         self.is_quiet = arguments.has(&QUIET);
         self.is_json = arguments.has(&JSON);
         if self.is_json {
@@ -131,7 +126,7 @@ impl ServerOptions {
         if let Some(sharing) = arguments.read(&ACCEPT, |value| value.choice(Accept::NAMES))? {
             server.accept(sharing);
         }
-        self.read_address(arguments, address, startup)?;
+        self.read_address(arguments, address)?;
         self.server.check().map_err(|conflict| arguments.misuse(conflict))
     }
 
@@ -161,12 +156,7 @@ impl ServerOptions {
         Ok(())
     }
 
-    fn read_address<'a>(
-        &mut self,
-        arguments: &Arguments<'a>,
-        words: &[&'a [u8]],
-        startup: &Startup,
-    ) -> Result<()> {
+    fn read_address<'a>(&mut self, arguments: &Arguments<'a>, words: &[&'a [u8]]) -> Result<()> {
         match *words {
             [port, extra] if endpoint::is_number(port) => return Err(arguments.unexpected(extra)),
             [word] if !is_address(word) => return Err(not_an_address(word)),
@@ -183,7 +173,7 @@ impl ServerOptions {
             self.server.port(port);
         }
         if let Some(host) = endpoint.host {
-            self.server.bind(own_address(host, arguments, startup)?);
+            self.server.bind(own_address(host, arguments)?);
         }
         if let Some(path) = endpoint.path {
             self.server.bind_unix(path);
@@ -225,7 +215,7 @@ fn literal(host: &str) -> Option<IpAddr> {
 }
 
 /// The address that `host` is, or the first that it names.
-fn own_address(host: &str, arguments: &Arguments<'_>, startup: &Startup) -> Result<IpAddr> {
+fn own_address(host: &str, arguments: &Arguments<'_>) -> Result<IpAddr> {
     if let Some(address) = literal(host) {
         return Ok(address);
     }
@@ -233,7 +223,7 @@ fn own_address(host: &str, arguments: &Arguments<'_>, startup: &Startup) -> Resu
     let is_name = |name: &&str| name.contains(char::is_alphabetic) && !name.contains(':');
     let expected = "an IPv4 or IPv6 address, a name or unix:PATH";
     Value::new("--bind", host.as_bytes()).parse(expected, |text| Some(text).filter(is_name))?;
-    let resolver = remote::resolver(arguments, startup)?;
+    let resolver = remote::resolver(arguments)?;
     let found = remote::block_on(async |reactor| resolver.lookup(reactor, host, 0).await);
     Ok(found.cannot("listen")?[0].ip())
 }

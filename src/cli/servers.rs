@@ -54,6 +54,6 @@ fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
         .refuse_any(&[(work.max(block) > MAX_COST, "--work and --block must be at most 10s")])?;
     let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
     options.does_block = !block.is_zero();
-    options.read(arguments, &arguments.positionals, startup)?;
+    options.read(arguments, &arguments.positionals)?;
     options.run(Echo::new(arguments.has(&RAW), options.is_quiet, Cost::new(work, block)))
 }

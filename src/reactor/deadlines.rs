@@ -322,7 +322,7 @@ mod tests {
                     }
                     _ => {
                         let is_live = |key: Key| live[key.index as usize];
-                        now = now + span / 64;
+                        now += span / 64;
                         while let Some(entry) = deadlines.pop(now, is_live) {
                             assert!(entry.deadline <= now, "seed {seed}");
                             assert_eq!(Some(entry), model.pop_first(), "seed {seed}");

@@ -13,12 +13,13 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use rawloop_platform::file::FileType;
-use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory, select};
+use rawloop_platform::file::{FileType, Metadata};
+use rawloop_platform::poll::{PollFd, PollFlags, poll};
+use rawloop_platform::{Errno, Fd, OwnedFd, Result, memory, retry_as_empty, select};
 
 use super::slab::Key;
-use super::source::{Source, Subscriber, Waiters, Watchers};
-use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, Watch};
+use super::source::{ShortRead, Source, Subscriber};
+use crate::selector::{Event, Interest, Mechanism, Selector, Token, Trigger, URGENT, Watch};
 
 /// The token of the pipe that other threads wake the loop by. No descriptor has this number.
 pub const WAKE_TOKEN: Token = Token(u64::MAX);
@@ -34,11 +35,13 @@ pub struct Descriptors {
     always_ready: Vec<Fd>,
     /// Descriptors whose end of input the selector would not report.
     fifos: Vec<Fd>,
-    next_serial: u64,
+    last_serial: u64,
     /// How many entries are watched for something.
     pub watched: usize,
     /// How many entries have callbacks. A task's socket is not work in itself.
-    pub with_callbacks: usize,
+    with_callbacks: usize,
+    /// How many of those are the library's own, and no reason to keep running.
+    pub in_background: usize,
 }
 
 /// Half of the serial is plenty for an event, which is stale for one turn at most.
@@ -48,6 +51,14 @@ fn token(fd: Fd, serial: u64) -> Token {
 
 pub fn fd_of(token: Token) -> Fd {
     Fd::from_raw(token.0 as i32)
+}
+
+pub fn fd_of_key(key: Key) -> Fd {
+    Fd::from_raw(key.index as i32)
+}
+
+fn inode_of(file: &Metadata) -> u32 {
+    file.identity.inode as u32
 }
 
 impl Descriptors {
@@ -61,71 +72,97 @@ impl Descriptors {
             entries: Vec::new(),
             always_ready: Vec::new(),
             fifos: Vec::new(),
-            next_serial: 0,
+            last_serial: 0,
             watched: 0,
             with_callbacks: 0,
+            in_background: 0,
         })
     }
 
-    /// The trigger for a descriptor of unknown kind: `wanted`, unless it cannot be waited for.
-    pub fn trigger_for(&mut self, fd: Fd, wanted: Trigger) -> Result<Option<Trigger>> {
-        if self.mechanism != Mechanism::Select
-            && fd.hides_end_of_input()
-            && !self.fifos.contains(&fd)
-        {
-            self.fifos.push(fd);
-        }
-        let can_wait = match fd.metadata()?.kind() {
+    /// Closes the kernel's selector without first taking anything out of it. In a forked child,
+    /// that would take it out of the parent's too.
+    pub fn close_selector(&mut self) {
+        self.selector = crate::selector::without_kernel_state();
+    }
+
+    pub fn has_watchers(&self) -> bool {
+        self.with_callbacks > self.in_background
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        let mut entries = self.entries.iter().flatten();
+        entries.any(|entry| {
+            matches!(entry.subscriber, Subscriber::Tasks(_)) && !entry.awaited().is_empty()
+        })
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    /// Whether the entry of `fd` was made for another file than the one that it is now.
+    pub fn is_stale(&mut self, fd: Fd, file: &Metadata) -> bool {
+        self.get(fd).and_then(|entry| entry.inode).is_some_and(|inode| inode != inode_of(file))
+    }
+
+    /// As [`insert`](Self::insert), for a descriptor of the user's, which may be of any kind.
+    pub fn insert_foreign(
+        &mut self,
+        fd: Fd,
+        file: &Metadata,
+        trigger: Trigger,
+        subscriber: Subscriber,
+    ) -> Result<Key> {
+        let is_select = self.mechanism == Mechanism::Select;
+        let can_wait = match file.kind() {
             FileType::Regular | FileType::Directory => false,
             FileType::PipeOrSocket => true,
             // `select` takes every device. Otherwise only the kernel knows: it takes a terminal or
             // an eventfd, but not `/dev/null`.
-            FileType::Other | FileType::Symlink => {
-                self.mechanism == Mechanism::Select || can_be_watched(fd)?
-            }
+            FileType::Other | FileType::Symlink => is_select || can_be_watched(fd)?,
         };
-        Ok(can_wait.then_some(wanted))
+        let key = self.insert(fd, Some(inode_of(file)), can_wait.then_some(trigger), subscriber)?;
+        if !is_select && fd.hides_end_of_input() {
+            self.fifos.push(fd);
+        }
+        Ok(key)
     }
 
     /// Makes an entry that is not yet watched for anything.
     pub fn insert(
         &mut self,
         fd: Fd,
+        inode: Option<u32>,
         trigger: Option<Trigger>,
         subscriber: Subscriber,
-    ) -> Result<()> {
+    ) -> Result<Key> {
+        if self.get(fd).is_some() {
+            return Err(Errno::EEXIST);
+        }
         // `selector::slot` reserves far ahead, which is free only with an allocator that maps
         // pages.
         let missing = (fd.index() + 1).saturating_sub(self.entries.len());
         memory::try_reserve(&mut self.entries, missing)?;
-        self.entries.resize_with(self.entries.len().max(fd.index() + 1), || None);
-        let entry = &mut self.entries[fd.index()];
-        if entry.is_some() {
-            return Err(Errno::EEXIST);
-        }
-        self.next_serial += 1;
+        self.entries.resize_with(self.entries.len() + missing, || None);
         if let Subscriber::Callbacks(_) = subscriber {
             self.with_callbacks += 1;
         }
-        *entry = Some(Source {
-            serial: self.next_serial,
-            trigger,
-            registered: Interest::empty(),
-            subscriber,
-        });
-        Ok(())
+        let serial = self.next_serial();
+        let registered = Interest::empty();
+        self.entries[fd.index()] = Some(Source { serial, inode, trigger, registered, subscriber });
+        Ok(Key { serial, index: fd.index() as u32 })
     }
 
+    #[inline]
     pub fn get(&mut self, fd: Fd) -> Option<&mut Source> {
         self.entries.get_mut(fd.index())?.as_mut()
     }
 
-    pub fn watchers(&mut self, fd: Fd) -> Option<&mut Watchers> {
-        self.get(fd)?.watchers()
-    }
-
-    pub fn waiters(&mut self, fd: Fd) -> Option<&mut Waiters> {
-        self.get(fd)?.waiters()
+    /// The entry that [`insert`](Self::insert) gave this key for, if it is still there.
+    #[inline]
+    pub fn entry_for_key(&mut self, key: Key) -> Option<&mut Source> {
+        self.get(fd_of_key(key)).filter(|entry| entry.serial == key.serial)
     }
 
     /// The entry that an event was fetched for, if it is still there.
@@ -134,24 +171,24 @@ impl Descriptors {
         self.get(fd).filter(|entry| token(fd, entry.serial) == event_token)
     }
 
-    /// Has `fd` watched for just what its callbacks or its tasks wait for now. An edge-triggered
-    /// registration for tasks never changes, and an entry that has no callback left is removed.
-    pub fn sync_interest(&mut self, fd: Fd) -> Result<()> {
+    /// Has `fd` watched for what its callbacks or its tasks wait for now, and for `also`. An
+    /// edge-triggered registration for tasks only ever grows, and an entry that has no callback
+    /// left is removed.
+    pub fn sync_interest(&mut self, fd: Fd, also: Interest) -> Result<()> {
         let Some(entry) = self.get(fd) else { return Ok(()) };
-        let interest = match &entry.subscriber {
-            Subscriber::Tasks(_) if entry.trigger == Some(Trigger::Edge) => return Ok(()),
-            Subscriber::Tasks(waiters) => waiters.interest(),
-            Subscriber::Callbacks(watchers) => watchers.interest(),
-        };
-        if interest.is_empty() && entry.watchers().is_some() {
-            self.remove(fd);
+        let mut interest = entry.awaited() | also;
+        match &entry.subscriber {
+            Subscriber::Tasks(waiters) if entry.trigger == Some(Trigger::Edge) => {
+                if entry.registered.contains(interest) {
+                    return Ok(());
+                }
+                interest.set(URGENT, waiters.short_read != ShortRead::ProvesNothing);
+                interest |= entry.registered;
+            }
+            Subscriber::Callbacks(_) if interest.is_empty() => _ = self.remove(fd),
+            _ => {}
         }
         self.set_interest(fd, interest)
-    }
-
-    /// Names the descriptor's present entry, and no later one.
-    pub fn key(&mut self, fd: Fd) -> Option<Key> {
-        self.get(fd).map(|entry| Key { serial: entry.serial, index: fd.index() as u32 })
     }
 
     /// Has `fd` watched for exactly `interest`.
@@ -163,7 +200,11 @@ impl Descriptors {
         let watch = |trigger| Watch { token: token(fd, entry.serial), interest, trigger };
         match (entry.trigger, was_watched, is_watched) {
             (Some(trigger), false, _) => self.selector.add(fd, watch(trigger))?,
-            (Some(trigger), true, true) => self.selector.modify(fd, watch(trigger))?,
+            (Some(trigger), true, true) => match self.selector.modify(fd, watch(trigger)) {
+                // The file that was registered has been closed, and this is another.
+                Err(Errno::ENOENT) => self.selector.add(fd, watch(trigger))?,
+                modified => modified?,
+            },
             // It fails if the descriptor has been closed already, which is as good.
             (Some(_), true, false) => _ = self.selector.remove(fd),
             (None, false, _) => self.always_ready.push(fd),
@@ -176,6 +217,7 @@ impl Descriptors {
     }
 
     pub fn remove(&mut self, fd: Fd) -> Option<Source> {
+        self.get(fd)?;
         let _ = self.set_interest(fd, Interest::empty());
         self.fifos.retain(|&fifo| fifo != fd);
         let entry = self.entries.get_mut(fd.index())?.take()?;
@@ -235,16 +277,16 @@ impl Descriptors {
     }
 }
 
-/// Tries `fd` on a selector of its own. epoll refuses at once, and kqueue with an event.
+/// Tries `fd` on a selector of its own, where epoll refuses at once. kqueue would refuse only with
+/// an event that looks like a hang-up, so `poll`, which macOS builds on it, is asked as well.
 fn can_be_watched(fd: Fd) -> Result<bool> {
-    let mut selector = Mechanism::Native.open()?;
-    let mut events = Vec::new();
     let watch =
         Watch { token: Token::default(), interest: Interest::READ, trigger: Trigger::Level };
-    match selector.add(fd, watch) {
+    match Mechanism::Native.open()?.add(fd, watch) {
         Err(Errno::EPERM) => return Ok(false),
         added => added?,
     }
-    selector.wait(&mut events, Some(Duration::ZERO))?;
-    Ok(!events.iter().any(|event| event.hung_up))
+    let mut entry = [PollFd::new(fd, Interest::READ)];
+    retry_as_empty(poll(&mut entry, Some(Duration::ZERO)))?;
+    Ok(!entry[0].revents.contains(PollFlags::POLLNVAL))
 }

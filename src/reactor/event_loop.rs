@@ -1,28 +1,29 @@
 //! The loop itself. A turn waits once, and then does four things, each of them bounded so that none
-//! can starve the others. [`EventLoop::turn_with`] tells the steps.
+//! can starve the others. [`EventLoop::wait_and_run`] tells the steps.
 
 use alloc::rc::Rc;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use core::fmt;
 use core::ops::Deref;
-use core::pin::pin;
-use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
+use rawloop_platform::Result;
 use rawloop_platform::time::Instant;
-use rawloop_platform::{Errno, Result};
 
 use super::descriptors::{Descriptors, WAKE_TOKEN};
-use super::inbox::Inbox;
+use super::inbox::{Inbox, Message};
+use super::park::Parked;
 use super::ready::ReadyQueue;
-use super::source::{Subscriber, Waiter};
+use super::source::Subscriber;
 use super::timers::Timers;
-use super::{Core, Reactor};
+use super::{Core, Origin, Reactor};
 use crate::selector::{Event, Mechanism, Spin};
 
 /// How to make an [`EventLoop`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "Builder")]
 pub struct Options {
     /// What it sleeps in. By default epoll or kqueue.
     pub mechanism: Mechanism,
@@ -39,38 +40,62 @@ impl Default for Options {
 /// Owns the work, and runs it. Every method of [`Reactor`] can be called on it.
 ///
 /// Dropping it drops all the work that is left.
-#[doc(alias = "Runtime", alias = "Poll", alias = "LocalExecutor")]
+///
+/// # After a fork
+///
+/// A child may make a loop of its own, but must not use its parent's, nor a socket that is on it.
+/// On Linux both would share one epoll instance, and take each other's events. On macOS the child
+/// has no kqueue at all. The pool's threads are not copied.
+///
+/// A child that goes straight on to `exec` or `_exit` needs to do nothing. Any other should drop
+/// the loop before it opens anything or drops a socket. That leaves the parent's registrations
+/// alone, and ends the child's catching of the parent's signals. If the parent had other threads,
+/// one of them may have held a lock at the fork, so pass it all to [`core::mem::forget`] instead.
+#[doc(alias = "Runtime", alias = "Poll", alias = "LocalExecutor", alias = "LocalSet")]
 pub struct EventLoop {
     reactor: Reactor,
-    // Both are empty between turns, and kept for their memory.
+    // These are empty between turns, and kept for their memory.
     events: Vec<Event>,
-    woken: Vec<Waiter>,
+    woken: Vec<Parked>,
+    messages: Vec<Message>,
 }
 
 impl EventLoop {
     /// Makes a loop on the system's own selector.
+    ///
+    /// # Errors
+    ///
+    /// `EMFILE` or `ENFILE` if three descriptors cannot be had.
     pub fn new() -> Result<Self> {
         Self::with(Options::default())
     }
 
     /// Makes a loop as `options` say.
+    ///
+    /// # Errors
+    ///
+    /// As [`new`](Self::new), and `ERANGE` under `select` if no descriptor below 1024 is free.
     pub fn with(options: Options) -> Result<Self> {
         let cap = options.cap.unwrap_or(usize::MAX);
         let inbox = Arc::new(Inbox::new(cap)?);
         let core = Core {
-            ready: RefCell::new(ReadyQueue::new(cap)),
+            ready: ReadyQueue::new(cap),
             timers: RefCell::new(Timers::new()),
             descriptors: RefCell::new(Descriptors::new(options.mechanism, inbox.wake_fd())?),
+            signals: Default::default(),
             tasks: Default::default(),
             polling: Default::default(),
             jobs: Default::default(),
+            cancelled: Default::default(),
             inbox,
             remotes: Default::default(),
-            report: Default::default(),
+            statistics: Default::default(),
+            failures: Default::default(),
             is_stopping: Default::default(),
+            is_closed: Default::default(),
         };
         let reactor = Reactor(Rc::new(core));
-        Ok(Self { reactor, events: Vec::new(), woken: Vec::new() })
+        Ok(Self { reactor, events: Vec::new(), woken: Vec::new(), messages: Vec::new() })
     }
 
     /// A reactor for a task to keep.
@@ -79,75 +104,87 @@ impl EventLoop {
     }
 
     /// Turns until no [work](Self::has_work) is left, or somebody calls [`Reactor::stop`].
-    /// It fails only if the selector does.
+    ///
+    /// # Errors
+    ///
+    /// Only the selector's: `EBADF` under `select`, if a watched descriptor has been closed.
     pub fn run(&mut self) -> Result<()> {
         self.run_while(Self::has_work)
-    }
-
-    /// Spawns `main` and turns until it has returned. Other work that is left stays for the next
-    /// run. If the loop is stopped first, `main` is cancelled, and this fails with `ECANCELED`.
-    pub fn block_on<T: 'static>(
-        &mut self,
-        main: impl AsyncFnOnce(Reactor) -> T + 'static,
-    ) -> Result<T> {
-        let task = self.spawn(main(self.reactor()));
-        let ran = self.run_while(|_| !task.is_finished());
-        task.cancel();
-        ran?;
-        match pin!(task).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => output,
-            Poll::Pending => Err(Errno::ECANCELED),
-        }
     }
 
     /// Whether there is any callback, timer, watcher, job, unfinished task or
     /// [`Remote`](super::Remote).
     pub fn has_work(&self) -> bool {
         let core = &self.reactor.0;
-        !core.ready.borrow().is_empty()
+        !core.ready.is_empty()
             || core.timers.borrow().live.len() > 0
-            || core.descriptors.borrow().with_callbacks > 0
-            || core.tasks.borrow().unfinished > 0
+            || core.descriptors.borrow().has_watchers()
+            || self.has_unfinished_tasks()
             || core.jobs.borrow().len() > 0
             || core.remotes.get() > 0
     }
 
     /// Sleeps until there is something to do, for at most `limit`, and does it. A signal's handler
     /// ends the sleep too, so a loop of your own around this can look at a flag.
+    ///
+    /// With no limit and no [work](Self::has_work), it does not sleep. A [`Reactor::stop`] lasts no
+    /// longer than the turn.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run).
     pub fn turn(&mut self, limit: Option<Duration>) -> Result<()> {
         self.turn_with(limit, &mut Spin::default())
     }
 
     /// As [`turn`](Self::turn), but `spin` may look for events for a moment before the sleep.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run).
     pub fn turn_with(&mut self, limit: Option<Duration>, spin: &mut Spin) -> Result<()> {
-        self.reactor.count(|statistics| statistics.turns += 1);
+        self.drop_cancelled();
+        // A future that somebody else polls is not work, but its descriptor can end the sleep.
+        let would_never_wake =
+            limit.is_none() && !self.has_work() && !self.0.descriptors.borrow().has_waiters();
+        let limit = if would_never_wake { Some(Duration::ZERO) } else { limit };
+        let result = self.wait_and_run(limit, spin);
+        self.0.is_stopping.set(false);
+        result
+    }
+
+    pub(super) fn run_while(&mut self, should_continue: impl Fn(&Self) -> bool) -> Result<()> {
+        self.drop_cancelled();
+        while !self.0.is_stopping.take() && should_continue(self) {
+            self.wait_and_run(None, &mut Spin::default())?;
+        }
+        Ok(())
+    }
+
+    /// One turn. After each callback or task, whatever it has cancelled is dropped.
+    pub(super) fn wait_and_run(&mut self, limit: Option<Duration>, spin: &mut Spin) -> Result<()> {
+        #[cfg(feature = "std")]
+        let _current = self.enter();
+        self.count(|statistics| statistics.turns += 1);
+
         // 1. Sleep until a descriptor is ready, a timer is due or another thread wakes us.
         self.wait(limit, spin)?;
-        let Self { reactor, events, woken } = self;
+        let Self { reactor, events, woken, messages } = self;
 
         // 2. Run the callbacks and the tasks whose descriptors are ready.
         for event in events.drain(..) {
             reactor.dispatch(event, woken);
         }
 
-        // 3. Take what other threads have sent: callbacks, wake-ups and finished jobs.
-        reactor.read_inbox();
+        // 3. Take what other threads have sent: callbacks and finished jobs.
+        reactor.read_inbox(messages);
 
-        // 4. Run the ready queue as far as it reaches now. What it adds waits for the next turn.
-        for callback in reactor.take_ready() {
-            callback.call(reactor);
-        }
+        // 4. Run the ready queue as far as it reaches now, and a few of the tasks that this wakes.
+        reactor.run_ready();
 
         // 5. Fire the timers that are due. They come last, so that a timeout loses to an event
         //    which arrived in time but which a busy loop has only just seen.
         reactor.fire_timers();
-        Ok(())
-    }
-
-    fn run_while(&mut self, should_continue: impl Fn(&Self) -> bool) -> Result<()> {
-        while !self.reactor.0.is_stopping.take() && should_continue(self) {
-            self.turn(None)?;
-        }
         Ok(())
     }
 
@@ -158,7 +195,7 @@ impl EventLoop {
         let mut descriptors = core.descriptors.borrow_mut();
         // With work in the ready queue there is no sleeping, and otherwise none past the first
         // timer.
-        let timeout = if core.ready.borrow().is_empty() {
+        let timeout = if core.ready.is_empty() {
             let until_timer = core.timers.borrow_mut().next_deadline().map(Instant::remaining);
             limit.into_iter().chain(until_timer).min()
         } else {
@@ -178,7 +215,7 @@ impl EventLoop {
 }
 
 impl Reactor {
-    fn dispatch(&self, event: Event, woken: &mut Vec<Waiter>) {
+    fn dispatch(&self, event: Event, woken: &mut Vec<Parked>) {
         if event.token == WAKE_TOKEN {
             return self.0.inbox.drain_wake_pipe();
         }
@@ -200,35 +237,31 @@ impl Deref for EventLoop {
     }
 }
 
+impl fmt::Debug for EventLoop {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("EventLoop")
+            .field("mechanism", &self.mechanism())
+            .field("statistics", &self.statistics())
+            .finish_non_exhaustive()
+    }
+}
+
 /// Work that holds a [`Reactor`] is a cycle of references, which nothing else would break.
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        let reactor = &self.reactor;
-        let core = &self.reactor.0;
-        drop(core.inbox.close());
-        // A destructor may leave more work behind.
-        loop {
-            let tasks = core.tasks.borrow().keys();
-            for key in tasks {
-                reactor.cancel_task(key);
-            }
-            let timers = core.timers.borrow().live.keys();
-            for key in timers {
-                reactor.cancel_timer(key);
-            }
-            let jobs = core.jobs.borrow().keys();
-            for key in jobs {
-                reactor.cancel_job(key);
-            }
-            let numbers = core.descriptors.borrow().numbers();
-            for fd in numbers {
-                reactor.forget(fd);
-            }
-            reactor.take_ready().for_each(drop);
-            core.remotes.set(0);
-            if !self.has_work() {
-                return;
-            }
+        // From here on new work is refused, so the destructors below cannot leave more behind.
+        self.0.is_closed.set(true);
+        self.0.descriptors.borrow_mut().close_selector();
+        self.drop_cancelled();
+
+        // Each of these also wakes any future that is polled from elsewhere, to see its error.
+        self.close_tasks();
+        self.close_timers();
+        self.close_jobs();
+        self.close_descriptors();
+        self.close_ready_queue();
+        for message in self.0.inbox.close() {
+            self.drop_later(Origin::Queue, message);
         }
     }
 }

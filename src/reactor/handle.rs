@@ -2,13 +2,16 @@
 //!
 //! The loop forgets a piece of work as soon as it is over, so it is the handle that remembers. Most
 //! handles are never cloned; the flag moves to the heap only when one is.
+//!
+//! Cancelled work is dropped by the loop, as soon as the callback or task that cancelled it has
+//! returned. Whoever cancels may well have borrowed what a destructor needs.
 
 use alloc::rc::{Rc, Weak};
 use core::cell::{Cell, OnceCell};
 use core::fmt;
 
 use super::slab::Key;
-use super::{Core, Reactor};
+use super::{Core, Origin, Reactor};
 
 /// Which table a key is for.
 #[derive(Clone, Copy, Debug)]
@@ -20,8 +23,9 @@ pub(super) enum WorkKind {
     Task,
 }
 
-/// Names a callback, a timer, a signal's watcher, a pool's job or a task. Dropping it cancels
-/// nothing, and however long it is kept, it never comes to name other work.
+/// Names a callback, a timer, a watcher, a pool's job or a task. Dropping it cancels nothing, and
+/// however long it is kept, it never comes to name other work.
+#[doc(alias = "AbortHandle")]
 pub struct Handle {
     core: Weak<Core>,
     kind: WorkKind,
@@ -37,12 +41,29 @@ impl Handle {
         Self { core, kind, key, own_flag: Cell::new(false), shared_flag: OnceCell::new() }
     }
 
-    /// Drops the work, so that it will not run again, and says whether it was in time for that.
+    /// The handle of work that was given to a loop that is gone.
+    pub(super) fn refused(kind: WorkKind) -> Self {
+        let key = Key::default();
+        Self {
+            core: Weak::new(),
+            kind,
+            key,
+            own_flag: Cell::new(true),
+            shared_flag: OnceCell::new(),
+        }
+    }
+
+    /// Ends the work, so that it will not run again, and says whether it was in time for that.
+    ///
+    /// No destructor runs inside this call. The loop drops the work when the caller has given
+    /// control back to it, and before anything else runs. A scheduled callback is dropped when it
+    /// would have been called.
     ///
     /// This may be called from inside the work. An interval then ends when its callback returns,
     /// and a task at the next `await` that has to wait. A callback that runs only once has had its
     /// run by then, so the answer is false.
     #[inline]
+    #[doc(alias = "abort")]
     pub fn cancel(&self) -> bool {
         let was_in_time = self.reactor().is_some_and(|reactor| match self.kind {
             WorkKind::Callback => reactor.cancel_callback(self.key),
@@ -70,6 +91,33 @@ impl Handle {
     #[inline]
     fn flag(&self) -> &Cell<bool> {
         self.shared_flag.get().map_or(&self.own_flag, Rc::as_ref)
+    }
+}
+
+impl Reactor {
+    /// Has the loop drop `work`, where no code of the user's is running.
+    pub(super) fn drop_later<T: 'static>(&self, origin: Origin, work: T) {
+        self.clean_up_later(move |reactor| _ = reactor.contain(origin, || drop(work)));
+    }
+
+    /// If the loop is gone, there is no later.
+    pub(super) fn clean_up_later(&self, clean_up: impl FnOnce(&Reactor) + 'static) {
+        self.0.cancelled.push(clean_up);
+        if self.is_closed() {
+            self.drop_cancelled();
+        }
+    }
+
+    #[inline]
+    pub(super) fn drop_cancelled(&self) {
+        while !self.0.cancelled.is_empty() {
+            self.drop_oldest_cancelled();
+        }
+    }
+
+    #[cold]
+    fn drop_oldest_cancelled(&self) {
+        self.0.cancelled.pop(Some(self));
     }
 }
 

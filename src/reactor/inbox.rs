@@ -8,6 +8,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
+use core::fmt;
 use core::mem::take;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
@@ -16,33 +17,28 @@ use rawloop_platform::sync::{Mutex, MutexGuard};
 use rawloop_platform::{Fd, Mode, OwnedFd, Result, pipe};
 
 use super::slab::Key;
-use super::{Origin, Outcome, Reactor, Refused};
+use super::{Origin, Outcome, Panic, Reactor, Refused};
 
 pub(super) enum Message {
     Post(Box<dyn FnOnce(&Reactor) + Send>),
-    Wake(Arc<dyn WakeOnLoop>),
+
     Finished(Finished),
     /// The last clone of a [`Remote`] has gone.
     RemoteDropped,
-}
-
-/// A wake-up that another thread began, and that the loop's own thread completes.
-pub(super) trait WakeOnLoop: Send + Sync {
-    fn wake_on(&self, reactor: &Reactor);
 }
 
 /// What a thread of the pool sends when a job is over.
 pub(super) struct Finished {
     pub key: Key,
     pub waited: Duration,
-    /// `None` if the job panicked, or no thread was left to run it.
-    pub output: Option<Box<dyn Any + Send>>,
+    pub output: core::result::Result<Box<dyn Any + Send>, Panic>,
 }
 
 pub(super) struct Inbox {
     state: Mutex<State>,
-    /// Spares a busy loop the lock. It may lag, so a loop that would sleep takes the lock anyway.
+    // These spare a busy loop the lock. They may lag, so a loop that would sleep takes it anyway.
     has_messages: AtomicBool,
+    has_woken_tasks: AtomicBool,
     cap: usize,
     /// Both ends live as long as any sender, so a write can never raise SIGPIPE.
     read_end: OwnedFd,
@@ -54,6 +50,7 @@ struct State {
     messages: Vec<Message>,
     /// How many of them are posts.
     posts: usize,
+    woken_tasks: Vec<Key>,
     wants_stop: bool,
     is_asleep: bool,
     is_closed: bool,
@@ -65,6 +62,7 @@ impl Inbox {
         Ok(Self {
             state: Mutex::default(),
             has_messages: AtomicBool::new(false),
+            has_woken_tasks: AtomicBool::new(false),
             cap,
             read_end,
             write_end,
@@ -88,9 +86,22 @@ impl Inbox {
         }
     }
 
-    /// Flags the inbox as having something, and wakes the loop if it is asleep.
-    fn notify(&self, mut state: MutexGuard<'_, State>) {
+    pub fn wake_task(&self, task: Key) {
+        let mut state = self.state.lock();
+        if !state.is_closed {
+            state.woken_tasks.push(task);
+            self.has_woken_tasks.store(true, Relaxed);
+            self.end_sleep(state);
+        }
+    }
+
+    /// Flags the inbox as having messages, and wakes the loop if it is asleep.
+    fn notify(&self, state: MutexGuard<'_, State>) {
         self.has_messages.store(true, Relaxed);
+        self.end_sleep(state);
+    }
+
+    fn end_sleep(&self, mut state: MutexGuard<'_, State>) {
         let was_asleep = take(&mut state.is_asleep);
         drop(state);
         if was_asleep {
@@ -102,7 +113,7 @@ impl Inbox {
     /// Tells senders that the loop is about to sleep. False if there are messages, so it must not.
     pub fn prepare_to_sleep(&self) -> bool {
         let mut state = self.state.lock();
-        state.is_asleep = !self.has_messages.load(Relaxed);
+        state.is_asleep = !self.has_messages.load(Relaxed) && state.woken_tasks.is_empty();
         state.is_asleep
     }
 
@@ -135,10 +146,18 @@ impl Drop for RemoteGuard {
     }
 }
 
+impl fmt::Debug for Remote {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Remote").finish_non_exhaustive()
+    }
+}
+
 impl Remote {
     /// Runs `callback` on the loop, after those that were posted before it.
     ///
-    /// It is refused if the loop is gone, or if as many posts are waiting as the
+    /// # Errors
+    ///
+    /// It comes back if the loop is gone, or if as many posts are waiting as the
     /// [cap](super::Options::cap) allows.
     pub fn post<F, R>(&self, callback: F) -> core::result::Result<(), Refused<F>>
     where
@@ -181,25 +200,38 @@ impl Reactor {
         Remote(Arc::new(RemoteGuard(self.0.inbox.clone())))
     }
 
-    pub(super) fn read_inbox(&self) {
+    /// `messages` is empty before and after.
+    pub(super) fn read_inbox(&self, messages: &mut Vec<Message>) {
         let inbox = &self.0.inbox;
         if !inbox.has_messages.load(Relaxed) {
             return;
         }
         let mut state = inbox.state.lock();
         inbox.has_messages.store(false, Relaxed);
-        let State { messages, wants_stop, .. } = take(&mut *state);
-        drop(state);
-        if wants_stop {
+        core::mem::swap(messages, &mut state.messages);
+        state.posts = 0;
+        if take(&mut state.wants_stop) {
             self.stop();
         }
-        for message in messages {
+        drop(state);
+        for message in messages.drain(..) {
             match message {
-                Message::Post(callback) => callback(self),
-                Message::Wake(task_wake) => task_wake.wake_on(self),
-                Message::Finished(finished) => self.continue_job(finished),
+                Message::Post(callback) => _ = self.contain(Origin::Queue, || callback(self)),
+                Message::Finished(job) => _ = self.contain(Origin::Pool, || self.continue_job(job)),
                 Message::RemoteDropped => self.0.remotes.update(|count| count - 1),
             }
+            self.drop_cancelled();
+        }
+    }
+
+    /// Moves the tasks that were woken through the inbox to the ready queue.
+    #[inline]
+    pub(super) fn queue_woken_tasks(&self) {
+        let inbox = &self.0.inbox;
+        if inbox.has_woken_tasks.load(Relaxed) {
+            let mut state = inbox.state.lock();
+            inbox.has_woken_tasks.store(false, Relaxed);
+            state.woken_tasks.drain(..).for_each(|task| self.queue_task(task));
         }
     }
 }

@@ -7,44 +7,71 @@
 //!
 //! - The user's code, destructors included, may call back into the loop. So it never runs while a
 //!   `RefCell` is borrowed: a thing is taken out of its table first, and run or dropped after.
+//! - The user may be holding a `RefCell` too. So work that is cancelled is dropped by the loop,
+//!   through [`Reactor::drop_later`], and not by the call that cancels it.
+//! - The loop calls the user's code through [`Reactor::contain`], so that a panic ends only that.
 //! - Whatever names a slot also carries the serial number of its owner, and is checked on use.
 //! - Other threads touch the inbox and the pool's queue, and nothing else.
 
+mod adapters;
+mod block_on;
+mod channel;
+#[cfg(feature = "std")]
+mod current;
 pub(crate) mod deadlines;
 mod descriptors;
-#[cfg(feature = "cli")]
-mod drive;
 mod event_loop;
+mod failure;
 mod handle;
 mod inbox;
+mod io;
 mod net;
+mod os_bytes;
 mod park;
 mod pool;
+mod process;
 mod ready;
 mod registration;
-mod report;
+mod semaphore;
+mod signals;
 pub(crate) mod slab;
 mod sleep;
 mod source;
+mod statistics;
 mod task;
 mod timers;
+mod wait_list;
 mod watchers;
 
+use alloc::collections::VecDeque;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
 use core::cell::{Cell, RefCell};
+use core::fmt;
 
+use rawloop_platform::callback::CallbackQueue;
+use rawloop_platform::{Errno, Result};
+
+#[cfg(feature = "std")]
+pub use self::adapters::AsyncFd;
+#[cfg(feature = "hyper")]
+pub use self::adapters::HyperTimer;
 #[cfg(feature = "cli")]
-pub(crate) use self::drive::first_of;
+pub(crate) use self::block_on::first_of;
+pub use self::channel::{Receiver, SendError, Sender, TryRecvError, TrySendError};
 pub use self::event_loop::{EventLoop, Options};
+pub use self::failure::{Failure, Origin, Outcome, Panic};
 pub use self::handle::Handle;
 pub use self::inbox::Remote;
-pub use self::net::{TcpListener, TcpStream};
+pub use self::net::{SharedListener, TcpListener, TcpStream, UdpSocket, UnixListener, UnixStream};
+pub use self::os_bytes::OsBytes;
 pub use self::pool::{Pool, Work};
+pub use self::process::{Child, Command, Output, PipeReader, PipeWriter, Stdio};
 pub use self::ready::Refused;
 pub use self::registration::Registration;
-pub use self::report::{Failure, Origin, Outcome, Statistics};
-pub use self::sleep::Sleep;
+pub use self::signals::Signals;
+pub use self::sleep::{Interval, Sleep};
+pub use self::statistics::Statistics;
 pub use self::task::Task;
 use crate::selector::Mechanism;
 
@@ -55,28 +82,37 @@ type Repeating = Rc<RefCell<dyn FnMut(&Reactor)>>;
 
 /// Gives work to an [`EventLoop`], on that loop's thread. A clone is one more pointer to it.
 ///
-/// Work that is given after the loop has been dropped never runs.
+/// # After the loop has been dropped
+///
+/// Nothing waits for a loop that is gone. What can fail does so, with `ECANCELED` or [`Refused`].
+/// A new timer or task is dropped, and its handle says that it is cancelled. A [`Sleep`] has no
+/// way to fail, so it panics.
 #[derive(Clone)]
 #[doc(alias = "Handle")]
 pub struct Reactor(Rc<Core>);
 
 struct Core {
-    ready: RefCell<ready::ReadyQueue>,
+    ready: ready::ReadyQueue,
     timers: RefCell<timers::Timers>,
     descriptors: RefCell<descriptors::Descriptors>,
+    signals: RefCell<signals::Caught>,
     tasks: RefCell<task::Tasks>,
     polling: park::Polling,
     jobs: RefCell<slab::Slab<pool::Job>>,
+    /// Closures that each drop one piece of cancelled work.
+    cancelled: CallbackQueue<Reactor>,
     inbox: Arc<inbox::Inbox>,
     /// How many [`Remote`]s are alive, where all the clones of one count as one.
     remotes: Cell<usize>,
-    report: RefCell<report::Report>,
+    statistics: RefCell<Statistics>,
+    failures: RefCell<VecDeque<Failure>>,
     is_stopping: Cell<bool>,
+    is_closed: Cell<bool>,
 }
 
 impl Reactor {
-    /// Makes [`EventLoop::run`] return at the end of this turn. The work that is left stays, for
-    /// the next run.
+    /// Makes [`EventLoop::run`] or [`EventLoop::block_on`] return at the end of this turn. The work
+    /// that is left stays, for the next run.
     pub fn stop(&self) {
         self.0.is_stopping.set(true);
     }
@@ -84,5 +120,24 @@ impl Reactor {
     /// What the loop sleeps in. [`Mechanism::name`] spells it.
     pub fn mechanism(&self) -> Mechanism {
         self.0.descriptors.borrow().mechanism
+    }
+
+    /// Whether the loop has been dropped.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed.get()
+    }
+
+    fn ensure_open(&self) -> Result<()> {
+        if self.is_closed() { Err(Errno::ECANCELED) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Reactor {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Reactor")
+            .field("mechanism", &self.mechanism())
+            .field("is_closed", &self.is_closed())
+            .finish_non_exhaustive()
     }
 }

@@ -1,8 +1,8 @@
-//! Parking a task, and making it ready again.
+//! Parking a task, and making it ready again. There are three ways, from the cheapest:
 //!
-//! A `Waker` may be used from any thread, and without thread-local storage we cannot tell which, so
-//! it has to go through the inbox and its lock. The loop's own futures avoid that: when they see
-//! the running task's waker, they note the task's key instead.
+//! 1. The loop's own futures, when they see the running task's waker, note the task's key instead.
+//! 2. With `std`, a `Waker` can tell that its loop is turning on this thread, and queues the task.
+//! 3. Otherwise it may be on any thread, so it goes through the inbox and its lock.
 //!
 //! So most tasks never need a waker of their own. They are polled with a spare one, and only a task
 //! that lets a clone of it escape gets to keep it. No waker ever passes to another task.
@@ -13,16 +13,24 @@ use alloc::task::Wake;
 use core::cell::Cell;
 use core::future::poll_fn;
 use core::mem::replace;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 use core::task::{Context, Poll, Waker};
 
-use rawloop_platform::sync::Mutex;
-
-use super::Reactor;
-use super::inbox::{Inbox, Message, WakeOnLoop};
+use super::inbox::Inbox;
 use super::slab::Key;
+use super::wait_list::WaiterId;
+use super::{Origin, Reactor};
 
-/// The calls that a task may make without waiting before the others have their turn.
-const BUDGET: u8 = 16;
+/// What a task may spend without waiting before the others have their turn.
+const BUDGET: u8 = 128;
+
+/// What a step takes from the task's budget.
+#[derive(Clone, Copy)]
+pub(super) enum Cost {
+    Message = 1,
+    Syscall = 8,
+}
 
 /// Whom to wake when a wait is over.
 pub(super) enum Parked {
@@ -32,17 +40,13 @@ pub(super) enum Parked {
 }
 
 /// What is behind a task's `Waker`.
-pub(super) struct TaskWake {
+struct TaskWake {
     inbox: Arc<Inbox>,
-    task: Mutex<Key>,
-    is_in_inbox: Mutex<bool>,
-}
-
-impl WakeOnLoop for TaskWake {
-    fn wake_on(&self, reactor: &Reactor) {
-        *self.is_in_inbox.lock() = false;
-        reactor.queue_task(*self.task.lock());
-    }
+    // The task's key. It changes only while no clone of the waker exists.
+    serial: AtomicU64,
+    index: AtomicU32,
+    /// Set from a wake-up through the inbox until the next poll, so that many cost as much as one.
+    is_woken: AtomicBool,
 }
 
 impl Wake for TaskWake {
@@ -51,8 +55,13 @@ impl Wake for TaskWake {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if !replace(&mut *self.is_in_inbox.lock(), true) {
-            self.inbox.send(Message::Wake(self.clone()));
+        let task = Key { serial: self.serial.load(Relaxed), index: self.index.load(Relaxed) };
+        #[cfg(feature = "std")]
+        if let Some(reactor) = Reactor::current_for(&self.inbox) {
+            return reactor.queue_task(task);
+        }
+        if !self.is_woken.swap(true, AcqRel) {
+            self.inbox.wake_task(task);
         }
     }
 }
@@ -63,6 +72,22 @@ pub(super) struct TaskWaker {
     waker: Waker,
 }
 
+impl TaskWaker {
+    /// Whether it has been woken through the inbox since its task's last poll began.
+    pub fn is_woken(&self) -> bool {
+        self.wake.is_woken.load(Relaxed)
+    }
+
+    /// Whether a clone of it exists, or has been used to send a wake-up.
+    fn has_escaped(&self) -> bool {
+        // Two of the references are our own.
+        let has_clones = Arc::strong_count(&self.wake) > 2;
+        // Another thread may have set the flag just before it dropped its clone.
+        fence(Acquire);
+        has_clones || self.is_woken()
+    }
+}
+
 /// The poll that is in progress.
 #[derive(Default)]
 pub(super) struct Polling {
@@ -70,6 +95,7 @@ pub(super) struct Polling {
     current: Cell<Option<(Key, *const ())>>,
     budget: Cell<u8>,
     spare: Cell<Option<Box<TaskWaker>>>,
+    last_waiter: Cell<WaiterId>,
 }
 
 impl Reactor {
@@ -85,23 +111,26 @@ impl Reactor {
         })
     }
 
-    /// Spends one unit of the task's budget, and yields if it has run out. Every call on a socket
-    /// does this; a long loop that makes none should do it itself.
+    /// Spends from the task's budget, and yields if that has run out, which is every 16th time.
+    /// Every call on a socket does this; a long loop that makes none should do it itself.
+    #[doc(alias = "consume_budget")]
     pub fn cooperate(&self) -> impl Future<Output = ()> {
-        poll_fn(|context| self.spend_budget(context))
+        poll_fn(|context| self.spend_budget(context, Cost::Syscall))
     }
 
-    pub(super) fn spend_budget(&self, context: &Context<'_>) -> Poll<()> {
+    #[inline]
+    pub(super) fn spend_budget(&self, context: &Context<'_>, cost: Cost) -> Poll<()> {
         let Polling { current, budget, .. } = &self.0.polling;
         if budget.get() == 0 && current.get().is_some() {
             self.wake(self.park(context));
             return Poll::Pending;
         }
-        budget.set(budget.get().saturating_sub(1));
+        budget.set(budget.get().saturating_sub(cost as u8));
         Poll::Ready(())
     }
 
     /// How to wake whoever is being polled with `context`.
+    #[inline]
     pub(super) fn park(&self, context: &Context<'_>) -> Parked {
         match self.0.polling.current.get() {
             Some((task, waker)) if waker == context.waker().data() => Parked::Task(task),
@@ -109,11 +138,20 @@ impl Reactor {
         }
     }
 
+    /// An id that is later than every one before it.
+    #[inline]
+    pub(super) fn new_waiter_id(&self) -> WaiterId {
+        let last = &self.0.polling.last_waiter;
+        last.update(WaiterId::next);
+        last.get()
+    }
+
     /// Puts the task in the ready queue.
+    #[inline]
     pub(super) fn wake(&self, parked: Parked) {
         match parked {
             Parked::Task(task) => self.queue_task(task),
-            Parked::Waker(waker) => waker.wake(),
+            Parked::Waker(waker) => _ = self.contain(Origin::Task, || waker.wake()),
         }
     }
 
@@ -121,8 +159,9 @@ impl Reactor {
     pub(super) fn resume(&self, parked: Parked) {
         match parked {
             Parked::Task(task) => self.poll_task(task, false),
-            Parked::Waker(waker) => waker.wake(),
+            Parked::Waker(_) => self.wake(parked),
         }
+        self.drop_cancelled();
     }
 
     /// Calls `poll` with a fresh budget, and with the task's `own` waker or else the spare.
@@ -133,32 +172,37 @@ impl Reactor {
         own: &mut Option<Box<TaskWaker>>,
         poll: impl FnOnce(&mut Context<'_>) -> T,
     ) -> T {
-        let Polling { current, budget, spare } = &self.0.polling;
+        let Polling { current, budget, spare, .. } = &self.0.polling;
         let uses_spare = own.is_none();
         let task_waker = own.take().or_else(|| spare.take()).unwrap_or_else(|| self.new_waker());
+        if uses_spare {
+            task_waker.wake.serial.store(task.serial, Relaxed);
+            task_waker.wake.index.store(task.index, Relaxed);
+        } else if task_waker.is_woken() {
+            // This poll must see what was written by every waker that found the flag set.
+            task_waker.wake.is_woken.swap(false, AcqRel);
+        }
+
         current.set(Some((task, task_waker.waker.data())));
         budget.set(BUDGET);
         let polled = poll(&mut Context::from_waker(&task_waker.waker));
         current.set(None);
 
-        if !uses_spare {
-            *own = Some(task_waker);
-        } else if Arc::strong_count(&task_waker.wake) == 2 {
-            // Both references are our own, so no clone has escaped and the next task may use it.
+        if uses_spare && !task_waker.has_escaped() {
             spare.set(Some(task_waker));
         } else {
-            // A clone has escaped, or a wake-up is in the inbox. It is this task's for good.
-            *task_waker.wake.task.lock() = task;
             *own = Some(task_waker);
         }
         polled
     }
 
+    #[cold]
     fn new_waker(&self) -> Box<TaskWaker> {
         let wake = Arc::new(TaskWake {
             inbox: self.0.inbox.clone(),
-            task: Mutex::default(),
-            is_in_inbox: Mutex::default(),
+            serial: AtomicU64::new(0),
+            index: AtomicU32::new(0),
+            is_woken: AtomicBool::new(false),
         });
         Box::new(TaskWaker { waker: wake.clone().into(), wake })
     }

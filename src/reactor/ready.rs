@@ -1,15 +1,21 @@
 //! The ready queue: callbacks and tasks that wait for nothing but their turn.
 //!
 //! Entries are numbered as they come, so a handle finds its entry by subtraction and needs no
-//! table. A turn runs only what was there when it began, which is why nothing here can starve the
-//! rest.
+//! table. A turn runs what was there when it began, and then a few more tasks: two that talk to
+//! each other would otherwise pay for a look at the selector with every message. It never runs a
+//! callback that was scheduled meanwhile, nor a task that has yielded.
 
-use alloc::collections::VecDeque;
+use core::cell::Cell;
 use core::fmt;
+
+use rawloop_platform::callback::CallbackQueue;
 
 use super::handle::WorkKind;
 use super::slab::Key;
-use super::{Callback, Handle, Origin, Outcome, Reactor};
+use super::{Handle, Origin, Outcome, Reactor};
+
+/// The most tasks that a turn runs beyond those that were ready when it came to the queue.
+const EXTRA_POLLS: u64 = 64;
 
 /// A callback, handed back because the queue is at its cap or the loop is gone.
 pub struct Refused<F>(pub F);
@@ -29,74 +35,81 @@ impl<F> fmt::Debug for Refused<F> {
 impl<F> core::error::Error for Refused<F> {}
 
 pub(super) struct ReadyQueue {
-    /// A callback that is cancelled leaves a gap.
-    entries: VecDeque<Option<Callback>>,
-    gaps: usize,
-    /// The number of the entry at the front.
-    first: u64,
+    entries: CallbackQueue<Reactor>,
+    /// The number of the first entry that this turn may not run.
+    end_of_turn: Cell<u64>,
     cap: usize,
 }
 
 impl ReadyQueue {
     pub fn new(cap: usize) -> Self {
-        Self { entries: VecDeque::new(), gaps: 0, first: 0, cap }
+        Self { entries: CallbackQueue::default(), end_of_turn: Cell::new(0), cap }
     }
 
-    /// Gaps count, so that a turn comes to clear them away.
+    /// Cancelled callbacks count, so that a turn comes to drop them.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
+    /// Adds an entry that this turn may still run, and gives its number.
     #[inline]
-    pub fn push(&mut self, callback: impl FnOnce(&Reactor) + 'static) -> Key {
-        let serial = self.first + self.entries.len() as u64;
-        self.entries.push_back(Some(Callback::new(callback)));
-        Key { serial, index: 0 }
+    pub fn push(&self, entry: impl FnOnce(&Reactor) + 'static) -> u64 {
+        self.entries.push(entry)
     }
 
+    /// Has that entry, and so all behind it, wait until the selector has been looked at.
     #[inline]
-    fn pop(&mut self) -> Option<Callback> {
-        let entry = self.entries.pop_front()?;
-        self.first += 1;
-        if entry.is_none() {
-            self.gaps -= 1;
-        }
-        entry
-    }
-
-    fn remove(&mut self, key: Key) -> Option<Callback> {
-        let position = key.serial.checked_sub(self.first)?;
-        self.entries.get_mut(position as usize)?.take().inspect(|_| self.gaps += 1)
+    pub fn keep_for_next_turn(&self, number: u64) {
+        self.end_of_turn.update(|end| end.min(number));
     }
 }
 
 impl Reactor {
     /// Runs `callback` soon, after those that were scheduled before it.
     ///
-    /// At the [cap](super::Options::cap) it is refused, and comes back in the error.
+    /// # Errors
+    ///
+    /// At the [cap](super::Options::cap), or if the loop is gone, it comes back in the error.
     #[inline]
+    #[doc(alias = "call_soon", alias = "insert_idle")]
     pub fn schedule<F, R>(&self, callback: F) -> Result<Handle, Refused<F>>
     where
         F: FnOnce(&Reactor) -> R + 'static,
         R: Outcome,
     {
-        let mut queue = self.0.ready.borrow_mut();
-        if queue.entries.len() - queue.gaps >= queue.cap {
+        let queue = &self.0.ready;
+        if queue.entries.to_be_called() >= queue.cap || self.is_closed() {
             return Err(Refused(callback));
         }
-        let key = queue.push(|reactor| reactor.record_result(Origin::Queue, callback(reactor)));
-        Ok(Handle::new(self, WorkKind::Callback, key))
+        let serial = queue.push(|reactor| reactor.record_result(Origin::Queue, callback(reactor)));
+        queue.keep_for_next_turn(serial);
+        Ok(Handle::new(self, WorkKind::Callback, Key { serial, index: 0 }))
     }
 
     pub(super) fn cancel_callback(&self, key: Key) -> bool {
-        let removed = self.0.ready.borrow_mut().remove(key);
-        removed.is_some()
+        self.0.ready.entries.cancel(key.serial)
     }
 
-    /// Takes what is in the queue now, one at a time, since each may cancel the next.
-    #[inline]
-    pub(super) fn take_ready(&self) -> impl Iterator<Item = Callback> {
-        let count = self.0.ready.borrow().entries.len();
-        (0..count).filter_map(|_| self.0.ready.borrow_mut().pop())
+    pub(super) fn run_ready(&self) {
+        let ReadyQueue { entries, end_of_turn, .. } = &self.0.ready;
+        self.queue_woken_tasks();
+        end_of_turn.set(entries.numbers().end + EXTRA_POLLS);
+        while entries.numbers().start < end_of_turn.get() {
+            // Without `std`, even a waker that is used on this thread goes through the inbox.
+            if entries.is_empty() {
+                self.queue_woken_tasks();
+                if entries.is_empty() {
+                    return;
+                }
+            }
+            self.contain(Origin::Queue, || entries.pop(Some(self)));
+            self.drop_cancelled();
+        }
+    }
+
+    pub(super) fn close_ready_queue(&self) {
+        while !self.0.ready.is_empty() {
+            self.contain(Origin::Queue, || self.0.ready.entries.pop(None));
+        }
     }
 }

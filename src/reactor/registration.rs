@@ -1,174 +1,332 @@
 //! Descriptors for tasks: try the call, park on `EAGAIN`, and be made ready by the selector.
 //!
-//! With epoll and kqueue a descriptor is registered once, for both directions and edge-triggered,
-//! so parking costs no syscall. An edge is reported only once, and so is remembered until a task
-//! has come for it. `select` and `poll` have no edges; there it is watched only while a task is
-//! parked.
+//! With epoll and kqueue a direction is registered once, edge-triggered, so parking again costs no
+//! syscall. An edge is reported only once, and so is remembered until a task has come for it.
+//! `select` and `poll` have no edges; there a descriptor is watched only while a task is parked.
 //!
-//! A task parks only after `EAGAIN`, never after a short read, which could leave a FIN unseen.
+//! Our own sockets are registered for a direction only when a task first has to wait for it. One
+//! that is answered and closed at once never is, and one that always has room to write is never
+//! woken to hear so.
 
 use alloc::vec::Vec;
+use core::fmt;
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
 use rawloop_platform::{Errno, Fd, OwnedFd, Result};
 
 use super::Reactor;
-use super::descriptors::fd_of;
-use super::source::{Source, Subscriber, Waiter, WaiterId, Waiters};
-use crate::selector::{Event, Interest, Trigger};
+use super::descriptors::{fd_of, fd_of_key};
+use super::park::{Cost, Parked};
+use super::slab::Key;
+use super::source::{DIRECTIONS, ShortRead, Source, Subscriber, Waiters};
+use super::wait_list::WaiterId;
+use crate::selector::{Event, Interest, Trigger, URGENT};
 
 /// Lets any number of tasks wait for a non-blocking descriptor. Drop it before that is closed.
-#[doc(alias = "AsyncFd")]
+/// With `std`, an `AsyncFd` owns both and sees to the order.
 pub struct Registration {
     pub(super) reactor: Reactor,
-    fd: Fd,
+    key: Key,
 }
 
 impl Registration {
     /// Makes `call` until it gives something other than `EAGAIN` or `EINTR`, and in between parks
     /// until the descriptor is ready for `interest`. Each attempt spends from the task's budget.
+    ///
+    /// # Errors
+    ///
+    /// Those of `call`, and of [`ready`](Self::ready).
+    #[doc(alias = "async_io", alias = "read_with", alias = "write_with")]
     pub fn attempt<T>(
         &self,
         interest: Interest,
         mut call: impl FnMut() -> Result<T>,
     ) -> impl Future<Output = Result<T>> {
-        let mut wait = Wait { registration: self, interest, id: None };
-        poll_fn(move |context| {
-            loop {
-                // If we were parked, go on only once an event has come.
-                if wait.id.is_some() {
-                    ready!(wait.poll(context))?;
-                }
-                ready!(self.reactor.spend_budget(context));
-                match call() {
-                    Err(Errno::EINTR) => {}
-                    // Whatever readiness was remembered is used up, so park until there is more.
-                    Err(Errno::EAGAIN) => {
-                        self.with_waiters(|waiters| waiters.ready -= interest);
-                        ready!(wait.poll(context))?;
-                    }
-                    done => return Poll::Ready(done),
-                }
-            }
-        })
+        self.waiting(move |id, context| self.poll_call(id, context, interest, &mut call))
+    }
+
+    /// As [`attempt`](Self::attempt), for a hand-written future. Of the tasks that poll in one
+    /// direction, only the latest is woken.
+    ///
+    /// # Errors
+    ///
+    /// As [`attempt`](Self::attempt).
+    pub fn poll_attempt<T>(
+        &self,
+        context: &mut Context<'_>,
+        interest: Interest,
+        call: impl FnMut() -> Result<T>,
+    ) -> Poll<Result<T>> {
+        self.poll_call(WaiterId::POLLED, context, interest, call)
     }
 
     /// Parks until `interest` is worth another try. Await it only after a call has failed with
     /// `EAGAIN`: readiness that was there before may never be reported again.
+    ///
+    /// # Errors
+    ///
+    /// `ECANCELED` if the loop is gone, `EBADF` if the descriptor was closed and its number has
+    /// been registered again, and `EINVAL` if `interest` is empty.
+    #[doc(alias = "readable", alias = "writable")]
     pub fn ready(&self, interest: Interest) -> impl Future<Output = Result<()>> {
-        let mut wait = Wait { registration: self, interest, id: None };
-        poll_fn(move |context| wait.poll(context))
+        let mut has_parked = false;
+        self.waiting(move |id, context| {
+            self.reactor.ensure_open()?;
+            let is_ready = self.with_waiters(|waiters| {
+                // An event has come, since it parked or before it had to.
+                let is_ready = match has_parked {
+                    true => !waiters.is_parked(id, interest),
+                    false => waiters.ready.intersects(interest),
+                };
+                waiters.ready -= interest;
+                is_ready
+            })?;
+            has_parked = true;
+            if is_ready { Poll::Ready(Ok(())) } else { self.park(id, context, interest) }
+        })
     }
 
     /// Whether the selector has said that the peer will send no more, or that the connection has
     /// failed. There may still be data to read. `select` never says, and `poll` may not.
     pub fn has_hung_up(&self) -> bool {
-        self.with_waiters(|waiters| waiters.has_hung_up)
+        // It can say so only of a descriptor that it watches.
+        let _ = self.watch_now(Interest::READ);
+        self.with_waiters(|waiters| waiters.has_hung_up).unwrap_or(true)
     }
 
-    /// `trigger` is `None` for a descriptor that is always ready.
-    pub(super) fn new(reactor: &Reactor, fd: Fd, trigger: Option<Trigger>) -> Result<Self> {
-        let descriptors = &reactor.0.descriptors;
-        descriptors.borrow_mut().insert(fd, trigger, Subscriber::Tasks(Waiters::default()))?;
-        let this = Self { reactor: reactor.clone(), fd };
-        // Even without edges this shows now, and not at the first wait, whether there is room.
-        descriptors.borrow_mut().set_interest(fd, Interest::all())?;
-        descriptors.borrow_mut().sync_interest(fd)?;
+    /// Registers a socket or pipe that has just been opened, and that the caller will not close
+    /// before it has dropped this.
+    pub(super) fn for_owned(reactor: &Reactor, fd: Fd) -> Result<Self> {
+        reactor.ensure_open()?;
+        // An entry for this number can only be from an earlier owner.
+        reactor.remove_source(fd);
+        let subscriber = Subscriber::Tasks(Waiters::default());
+        let trigger = reactor.trigger_for_tasks();
+        let key = reactor.0.descriptors.borrow_mut().insert(fd, None, Some(trigger), subscriber)?;
+        let this = Self { reactor: reactor.clone(), key };
+        if trigger == Trigger::Level {
+            this.watch_now(Interest::all())?;
+        }
         Ok(this)
+    }
+
+    /// Tells the selector of `interest` before any task waits for it. Without edges that does not
+    /// last, but it shows now, and not at the first wait, whether there is room.
+    pub(super) fn watch_now(&self, interest: Interest) -> Result<()> {
+        self.with_waiters(|_| ())?;
+        let mut descriptors = self.reactor.0.descriptors.borrow_mut();
+        descriptors.sync_interest(self.fd(), interest)?;
+        descriptors.sync_interest(self.fd(), Interest::empty())
+    }
+
+    /// Says that this is a TCP socket. A read of one stops short for three reasons: nothing is
+    /// left, the stream has ended, or it has come to an urgent byte. Where the selector reports the
+    /// last two, a short read without them saves the next read its `EAGAIN`.
+    pub(super) fn trust_short_reads(&self) {
+        if self.reactor.mechanism().reports_urgent_data() {
+            let _ = self.with_waiters(|waiters| waiters.short_read = ShortRead::WouldDrain);
+        }
+    }
+
+    /// A future that calls `poll` with a place of its own among the waiters, which it leaves when
+    /// it is dropped.
+    #[inline]
+    pub(super) fn waiting<T>(
+        &self,
+        mut poll: impl FnMut(WaiterId, &Context<'_>) -> Poll<T>,
+    ) -> impl Future<Output = T> {
+        let mut place = Place { registration: self, id: None };
+        poll_fn(move |context| poll(place.id(), context))
+    }
+
+    #[inline]
+    pub(super) fn poll_call<T>(
+        &self,
+        id: WaiterId,
+        context: &Context<'_>,
+        interest: Interest,
+        mut call: impl FnMut() -> Result<T>,
+    ) -> Poll<Result<T>> {
+        // If we are parked, go on only once an event has come.
+        if !self.with_waiters(|waiters| waiters.is_parked(id, interest))? || interest.is_empty() {
+            loop {
+                ready!(self.reactor.spend_budget(context, Cost::Syscall));
+                match call() {
+                    Err(Errno::EINTR) => {}
+                    Err(Errno::EAGAIN) => break,
+                    done => return Poll::Ready(done),
+                }
+            }
+        }
+        self.park(id, context, interest)
+    }
+
+    /// As [`poll_call`](Self::poll_call), for a `read` into `buffer` from a stream.
+    #[inline]
+    pub(super) fn poll_read(
+        &self,
+        id: WaiterId,
+        context: &Context<'_>,
+        buffer: &mut [u8],
+        mut read: impl FnMut(&mut [u8]) -> Result<usize>,
+    ) -> Poll<Result<usize>> {
+        if buffer.is_empty() {
+            return Poll::Ready(Ok(0));
+        }
+        if self.with_waiters(|waiters| waiters.short_read)? == ShortRead::HasDrained {
+            return self.park(id, context, Interest::READ);
+        }
+        let count = ready!(self.poll_call(id, context, Interest::READ, || read(buffer)))?;
+        // The kernel cuts a larger read short of its own accord.
+        let room = buffer.len().min(1 << 30);
+        if (1..room).contains(&count) {
+            self.with_waiters(|waiters| {
+                if waiters.short_read == ShortRead::WouldDrain {
+                    waiters.short_read = ShortRead::HasDrained;
+                }
+            })?;
+        }
+        Poll::Ready(Ok(count))
+    }
+
+    /// Joins the waiters, or renews the waker of one that has. It is ready only with an error.
+    #[inline]
+    fn park<T>(&self, id: WaiterId, context: &Context<'_>, interest: Interest) -> Poll<Result<T>> {
+        self.join_waiters(id, context, interest)?;
+        Poll::Pending
+    }
+
+    fn join_waiters(&self, id: WaiterId, context: &Context<'_>, interest: Interest) -> Result<()> {
+        self.reactor.ensure_open()?;
+        if interest.is_empty() {
+            return Err(Errno::EINVAL);
+        }
+        for direction in DIRECTIONS.into_iter().filter(|&direction| interest.contains(direction)) {
+            let parked = self.reactor.park(context);
+            let _earlier = self.with_waiters(|waiters| {
+                // Whatever readiness was remembered is used up.
+                waiters.ready -= direction;
+                waiters.parked.get(direction).insert(id, parked)
+            })?;
+        }
+        self.reactor.0.descriptors.borrow_mut().sync_interest(self.fd(), Interest::empty())
+    }
+
+    /// Has every task that waits to read try again.
+    pub(super) fn wake_readers(&self) {
+        let take = |waiters: &mut Waiters| core::mem::take(waiters.parked.get(Interest::READ));
+        for parked in self.with_waiters(take).unwrap_or_default().drain() {
+            self.reactor.wake(parked);
+        }
     }
 
     pub(super) fn close(&self, socket: OwnedFd) {
         self.reactor.0.descriptors.borrow_mut().close(socket);
     }
 
-    fn with_waiters<T>(&self, action: impl FnOnce(&mut Waiters) -> T) -> T {
+    pub(super) fn fd(&self) -> Fd {
+        fd_of_key(self.key)
+    }
+
+    #[inline]
+    fn with_waiters<T>(&self, action: impl FnOnce(&mut Waiters) -> T) -> Result<T> {
         let mut descriptors = self.reactor.0.descriptors.borrow_mut();
-        action(descriptors.waiters(self.fd).expect("a registration owns its entry"))
+        descriptors
+            .entry_for_key(self.key)
+            .and_then(Source::waiters)
+            .map(action)
+            .ok_or(Errno::EBADF)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let _removed = self.reactor.0.descriptors.borrow_mut().remove(self.fd);
-    }
-}
-
-/// One task's wait. It is over when an event has taken its waiter off the list.
-struct Wait<'a> {
-    registration: &'a Registration,
-    interest: Interest,
-    /// Its waiter, from when it parks until it sees that the wait is over.
-    id: Option<WaiterId>,
-}
-
-impl Wait<'_> {
-    fn poll(&mut self, context: &Context<'_>) -> Poll<Result<()>> {
-        let Registration { reactor, fd } = self.registration;
-        // Declared before the borrow, so that a waker's destructor runs after it has ended.
-        let mut parked = reactor.park(context);
-        let mut descriptors = reactor.0.descriptors.borrow_mut();
-        let waiters = descriptors.waiters(*fd).expect("a registration owns its entry");
-
-        let position = self.id.and_then(|id| waiters.position(id));
-        if let Some(position) = position {
-            // It is still parked, and may have a new waker.
-            core::mem::swap(&mut waiters.parked[position].parked, &mut parked);
-        } else if self.id.is_some() || waiters.ready.intersects(self.interest) {
-            // An event has come, since it parked or before it had to.
-            waiters.ready -= self.interest;
-            self.id = None;
-            return Poll::Ready(Ok(()));
-        } else {
-            self.id = Some(waiters.push(self.interest, parked));
-        }
-        descriptors.sync_interest(*fd)?;
-        Poll::Pending
-    }
-}
-
-impl Drop for Wait<'_> {
-    /// The selector is left as it is. If it reports once more, that puts it right.
-    fn drop(&mut self) {
-        if let Some(id) = self.id {
-            let removed = self.registration.with_waiters(|waiters| {
-                let position = waiters.position(id)?;
-                Some(waiters.parked.remove(position))
-            });
+        let mut descriptors = self.reactor.0.descriptors.borrow_mut();
+        if descriptors.entry_for_key(self.key).is_some() {
+            let removed = descriptors.remove(self.fd());
+            drop(descriptors);
             drop(removed);
         }
     }
 }
 
+impl fmt::Debug for Registration {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Registration").field(&self.fd()).finish()
+    }
+}
+
+/// One future's place among the waiters.
+struct Place<'a> {
+    registration: &'a Registration,
+    /// It gets one when it is first polled, so that the waiters are in the order that they came.
+    id: Option<WaiterId>,
+}
+
+impl Place<'_> {
+    #[inline]
+    fn id(&mut self) -> WaiterId {
+        *self.id.get_or_insert_with(|| self.registration.reactor.new_waiter_id())
+    }
+}
+
+impl Drop for Place<'_> {
+    /// The selector is left as it is. If it reports once more, that puts it right.
+    fn drop(&mut self) {
+        let Some(id) = self.id else { return };
+        let _removed = self.registration.with_waiters(|waiters| {
+            DIRECTIONS.map(|direction| waiters.parked.get(direction).remove(id))
+        });
+    }
+}
+
 impl Reactor {
-    /// Lets tasks wait for `fd`, which should be non-blocking. It fails as
-    /// [`on_readable`](Self::on_readable) does, and with `EEXIST` if `fd` is watched already.
+    /// Lets tasks wait for `fd`, which should be non-blocking.
+    ///
+    /// # Errors
+    ///
+    /// As [`on_readable`](Self::on_readable), and `EEXIST` if `fd` is watched already.
     pub fn register(&self, fd: Fd) -> Result<Registration> {
-        let wanted = self.trigger_for_tasks();
-        let trigger = self.0.descriptors.borrow_mut().trigger_for(fd, wanted)?;
-        Registration::new(self, fd, trigger)
+        let file = self.inspect(fd)?;
+        let subscriber = Subscriber::Tasks(Waiters::default());
+        let trigger = self.trigger_for_tasks();
+        let key = self.0.descriptors.borrow_mut().insert_foreign(fd, &file, trigger, subscriber)?;
+        let registration = Registration { reactor: self.clone(), key };
+        registration.watch_now(Interest::all())?;
+        Ok(registration)
     }
 
-    pub(super) fn trigger_for_tasks(&self) -> Trigger {
+    fn trigger_for_tasks(&self) -> Trigger {
         if self.mechanism().has_edges() { Trigger::Edge } else { Trigger::Level }
     }
 
     /// Runs the tasks that were parked for `event`. `woken` is empty before and after.
-    pub(super) fn resume_waiters(&self, event: Event, woken: &mut Vec<Waiter>) {
+    pub(super) fn resume_waiters(&self, event: Event, woken: &mut Vec<Parked>) {
         debug_assert!(woken.is_empty());
         let mut descriptors = self.0.descriptors.borrow_mut();
         if let Some(waiters) = descriptors.entry_for_token(event.token).and_then(Source::waiters) {
-            waiters.ready |= event.ready;
+            waiters.ready |= event.ready - URGENT;
             waiters.has_hung_up |= event.hung_up;
-            woken.extend(
-                waiters.parked.extract_if(.., |waiter| waiter.interest.intersects(event.ready)),
-            );
+            if event.hung_up || event.ready.contains(URGENT) {
+                waiters.short_read = ShortRead::ProvesNothing;
+            } else if event.ready.contains(Interest::READ)
+                && waiters.short_read == ShortRead::HasDrained
+            {
+                waiters.short_read = ShortRead::WouldDrain;
+            }
+            for direction in DIRECTIONS {
+                if event.ready.contains(direction) {
+                    woken.extend(waiters.parked.get(direction).drain());
+                }
+            }
         }
         drop(descriptors);
-        for waiter in woken.drain(..) {
-            self.resume(waiter.parked);
+        for parked in woken.drain(..) {
+            self.resume(parked);
         }
         // This can only ask for less, which does not fail.
-        let _ = self.0.descriptors.borrow_mut().sync_interest(fd_of(event.token));
+        let _ =
+            self.0.descriptors.borrow_mut().sync_interest(fd_of(event.token), Interest::empty());
     }
 }

@@ -1,8 +1,8 @@
-//! Timers for tasks: sleeping, and giving up on a future.
+//! Timers for tasks: sleeping, ticking, and giving up on a future.
 
 use core::future::poll_fn;
 use core::pin::{Pin, pin};
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
 use rawloop_platform::time::Instant;
@@ -10,44 +10,95 @@ use rawloop_platform::{Errno, Result};
 
 use super::Reactor;
 use super::slab::Key;
-use super::timers::Timer;
+use super::timers::{Timer, next_tick};
 
-/// A future that is ready once its deadline has passed. Dropping it cancels its timer.
+/// A future that is ready once its deadline has passed. Dropping it cancels its timer. It is
+/// `Unpin`, so `&mut sleep` can be awaited.
+///
+/// # Panics
+///
+/// If it is polled before its deadline, and the loop has been dropped.
+#[derive(Debug)]
 #[must_use = "a future does nothing until it is awaited"]
+#[doc(alias = "Timer", alias = "Delay")]
 pub struct Sleep {
     reactor: Reactor,
-    state: State,
+    deadline: Instant,
+    /// It is set by the first poll. The sleep is over when the timer has left its slot.
+    timer: Option<Key>,
 }
 
-enum State {
-    Unset(Instant),
-    /// It is over when the timer has left its slot.
-    Set(Key),
+impl Sleep {
+    /// When it is ready.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Moves the deadline, earlier or later. A sleep that was over begins again, and a task that is
+    /// parked on it stays so.
+    pub fn reset(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+        let mut timers = self.reactor.0.timers.borrow_mut();
+        let parked = self.timer.and_then(|key| timers.remove(key));
+        self.timer = parked.map(|parked| timers.insert(deadline, || parked));
+    }
+
+    fn poll_deadline(&mut self, context: &Context<'_>) -> Poll<Result<()>> {
+        self.reactor.poll_timer(context, self.deadline, &mut self.timer)
+    }
 }
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let Self { reactor, state } = &mut *self;
-        let mut timer = Timer::Sleep(reactor.park(context));
-        let mut timers = reactor.0.timers.borrow_mut();
-        match *state {
-            State::Unset(deadline) => *state = State::Set(timers.insert(deadline, || timer)),
-            State::Set(key) => match timers.live.get_mut(key) {
-                Some(earlier) => core::mem::swap(earlier, &mut timer),
-                None => return Poll::Ready(()),
-            },
-        }
-        Poll::Pending
+        self.poll_deadline(context).map(|result| result.expect("a sleep has outlived its loop"))
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let State::Set(key) = self.state {
+        if let Some(key) = self.timer {
             self.reactor.cancel_timer(key);
         }
+    }
+}
+
+/// Ticks at each multiple of a period. A late tick does not delay the next, and ticks that were
+/// missed are skipped.
+#[derive(Debug)]
+pub struct Interval {
+    sleep: Sleep,
+    period: Duration,
+}
+
+impl Interval {
+    /// Waits for the next tick, and gives the time at which that was due. If the future is
+    /// dropped, no tick has been used up.
+    ///
+    /// # Panics
+    ///
+    /// As a [`Sleep`] does.
+    pub fn tick(&mut self) -> impl Future<Output = Instant> {
+        poll_fn(|context| self.poll_tick(context))
+    }
+
+    /// As [`tick`](Self::tick), for a hand-written future or stream.
+    pub fn poll_tick(&mut self, context: &mut Context<'_>) -> Poll<Instant> {
+        ready!(Pin::new(&mut self.sleep).poll(context));
+        let due = self.sleep.deadline;
+        self.sleep.reset(next_tick(due, self.period, Instant::now()));
+        Poll::Ready(due)
+    }
+
+    /// Has the next tick come one period from now.
+    pub fn reset(&mut self) {
+        self.sleep.reset(Instant::now() + self.period);
+    }
+
+    /// The time from one tick to the next.
+    pub fn period(&self) -> Duration {
+        self.period
     }
 }
 
@@ -59,23 +110,78 @@ impl Reactor {
 
     /// Parks the task until `deadline`. If that has passed, the others still get a turn.
     pub fn sleep_until(&self, deadline: Instant) -> Sleep {
-        Sleep { reactor: self.clone(), state: State::Unset(deadline) }
+        Sleep { reactor: self.clone(), deadline, timer: None }
     }
 
-    /// Awaits `future` for at most `limit` from now, and then drops it and fails with `ETIMEDOUT`.
+    /// Ticks once a `period`, as [`every`](Self::every) does for a callback. The first tick is one
+    /// period from now, where tokio's is at once. A period of zero means once a turn.
+    pub fn interval(&self, period: Duration) -> Interval {
+        self.interval_at(Instant::now() + period, period)
+    }
+
+    /// As [`interval`](Self::interval), with the first tick at `start`.
+    pub fn interval_at(&self, start: Instant, period: Duration) -> Interval {
+        Interval { sleep: self.sleep_until(start), period }
+    }
+
+    /// Awaits `future` for at most `limit` from now.
+    ///
+    /// # Errors
+    ///
+    /// `ETIMEDOUT` once the time is up, and `future` is then dropped.
     pub fn timeout<F: Future>(
         &self,
         limit: Duration,
         future: F,
     ) -> impl Future<Output = Result<F::Output>> + use<F> {
-        let mut sleep = self.sleep(limit);
+        self.timeout_at(Instant::now() + limit, future)
+    }
+
+    /// Awaits `future` until `deadline` at most. A future that is ready wins, however late it is.
+    ///
+    /// # Errors
+    ///
+    /// `ETIMEDOUT` once the deadline has passed, and `future` is then dropped.
+    pub fn timeout_at<F: Future>(
+        &self,
+        deadline: Instant,
+        future: F,
+    ) -> impl Future<Output = Result<F::Output>> + use<F> {
+        let mut sleep = self.sleep_until(deadline);
         async move {
             let mut future = pin!(future);
-            poll_fn(|context| match future.as_mut().poll(context) {
-                Poll::Ready(output) => Poll::Ready(Ok(output)),
-                Poll::Pending => Pin::new(&mut sleep).poll(context).map(|()| Err(Errno::ETIMEDOUT)),
+            poll_fn(|context| {
+                if let Poll::Ready(output) = future.as_mut().poll(context) {
+                    return Poll::Ready(Ok(output));
+                }
+                ready!(sleep.poll_deadline(context))?;
+                Poll::Ready(Err(Errno::ETIMEDOUT))
             })
             .await
         }
+    }
+
+    /// Is ready once `timer` has fired, and sets that for `deadline` if it is not set yet.
+    pub(super) fn poll_timer(
+        &self,
+        context: &Context<'_>,
+        deadline: Instant,
+        timer: &mut Option<Key>,
+    ) -> Poll<Result<()>> {
+        if self.is_closed() {
+            let has_passed = deadline <= Instant::now();
+            return Poll::Ready(if has_passed { Ok(()) } else { Err(Errno::ECANCELED) });
+        }
+        // Declared before the borrow, so that a waker's destructor runs after it has ended.
+        let mut sleeper = Timer::Sleep(self.park(context));
+        let mut timers = self.0.timers.borrow_mut();
+        match *timer {
+            None => *timer = Some(timers.insert(deadline, || sleeper)),
+            Some(key) => match timers.live.get_mut(key) {
+                Some(earlier) => core::mem::swap(earlier, &mut sleeper),
+                None => return Poll::Ready(Ok(())),
+            },
+        }
+        Poll::Pending
     }
 }

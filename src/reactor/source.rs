@@ -1,15 +1,18 @@
 //! What the loop keeps for one watched descriptor: who hears of its events, and what is known.
 
-use alloc::vec::Vec;
-
 use super::Repeating;
-use super::park::Parked;
+use super::wait_list::{WaitList, WaiterId};
 use crate::selector::{Interest, Trigger};
+
+pub const DIRECTIONS: [Interest; 2] = [Interest::READ, Interest::WRITE];
 
 /// One watched descriptor.
 pub struct Source {
     /// Tells this from the sources that had the same descriptor before it.
     pub serial: u64,
+    /// The low half of its file's inode number, which shows if the descriptor has been closed and
+    /// its number given to another. `None` if we own the descriptor, so that this cannot happen.
+    pub inode: Option<u32>,
     /// `None` if it is always ready.
     pub trigger: Option<Trigger>,
     /// What the selector is watching it for now.
@@ -19,84 +22,91 @@ pub struct Source {
 
 /// Who hears of a descriptor's events.
 pub enum Subscriber {
-    Callbacks(Watchers),
+    Callbacks(ByDirection<Option<Watcher>>),
     Tasks(Waiters),
 }
 
-/// A descriptor's callbacks.
+/// One thing for reading, and one for writing.
 #[derive(Default)]
-pub struct Watchers {
-    read: Option<Repeating>,
-    write: Option<Repeating>,
+pub struct ByDirection<T> {
+    read: T,
+    write: T,
+}
+
+/// A callback for one direction.
+pub struct Watcher {
+    /// Tells this from the callbacks that it has replaced.
+    pub serial: u64,
+    pub callback: Repeating,
 }
 
 /// What is known of a descriptor, and the tasks that are parked on it.
 #[derive(Default)]
 pub struct Waiters {
+    pub parked: ByDirection<WaitList>,
     /// The directions that have been reported, and not tried since.
     pub ready: Interest,
     pub has_hung_up: bool,
-    /// In the order of their ids.
-    pub parked: Vec<Waiter>,
-    last_id: WaiterId,
+    pub short_read: ShortRead,
 }
 
-pub type WaiterId = u64;
-
-pub struct Waiter {
-    id: WaiterId,
-    pub interest: Interest,
-    pub parked: Parked,
+/// What it means when a read gives less than there was room for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum ShortRead {
+    /// Nothing: more may be waiting, and no edge would tell of it.
+    #[default]
+    ProvesNothing,
+    /// That nothing is left, so the next read can park without asking for its `EAGAIN`.
+    WouldDrain,
+    /// The same, and there has been one since the last event.
+    HasDrained,
 }
 
 impl Source {
-    pub fn watchers(&mut self) -> Option<&mut Watchers> {
+    pub fn watchers(&mut self) -> Option<&mut ByDirection<Option<Watcher>>> {
         match &mut self.subscriber {
             Subscriber::Callbacks(watchers) => Some(watchers),
             Subscriber::Tasks(_) => None,
         }
     }
 
+    #[inline]
     pub fn waiters(&mut self) -> Option<&mut Waiters> {
         match &mut self.subscriber {
             Subscriber::Tasks(waiters) => Some(waiters),
             Subscriber::Callbacks(_) => None,
         }
     }
+
+    /// The directions that have a callback, or a parked task.
+    #[inline]
+    pub fn awaited(&self) -> Interest {
+        match &self.subscriber {
+            Subscriber::Callbacks(watchers) => watchers.directions_where(Option::is_some),
+            Subscriber::Tasks(waiters) => waiters.parked.directions_where(|list| !list.is_empty()),
+        }
+    }
 }
 
-impl Watchers {
-    pub fn callback(&mut self, direction: Interest) -> &mut Option<Repeating> {
+impl<T> ByDirection<T> {
+    #[inline]
+    pub fn get(&mut self, direction: Interest) -> &mut T {
         if direction == Interest::READ { &mut self.read } else { &mut self.write }
     }
 
-    /// The directions that have a callback.
-    pub fn interest(&self) -> Interest {
-        let mut interest = Interest::empty();
-        interest.set(Interest::READ, self.read.is_some());
-        interest.set(Interest::WRITE, self.write.is_some());
-        interest
+    #[inline]
+    pub fn directions_where(&self, holds: impl Fn(&T) -> bool) -> Interest {
+        let mut directions = Interest::empty();
+        directions.set(Interest::READ, holds(&self.read));
+        directions.set(Interest::WRITE, holds(&self.write));
+        directions
     }
 }
 
 impl Waiters {
-    pub fn push(&mut self, interest: Interest, parked: Parked) -> WaiterId {
-        // Most descriptors only ever have one, where a `Vec` would make room for four.
-        if self.parked.is_empty() {
-            self.parked.reserve_exact(1);
-        }
-        self.last_id += 1;
-        self.parked.push(Waiter { id: self.last_id, interest, parked });
-        self.last_id
-    }
-
-    /// Where that waiter is in `parked`, unless an event has taken it out.
-    pub fn position(&self, id: WaiterId) -> Option<usize> {
-        self.parked.binary_search_by_key(&id, |waiter| waiter.id).ok()
-    }
-
-    /// The directions that some task is parked on.
-    pub fn interest(&self) -> Interest {
-        self.parked.iter().map(|waiter| waiter.interest).collect()
+    /// Whether that waiter has parked for `interest`, and no event has come for it since.
+    #[inline]
+    pub fn is_parked(&self, id: WaiterId, interest: Interest) -> bool {
+        self.parked.directions_where(|list| list.contains(id)).contains(interest)
     }
 }

@@ -5,17 +5,18 @@
 
 use alloc::boxed::Box;
 use core::any::Any;
+use core::fmt;
 use core::marker::PhantomData;
 use core::mem::replace;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 
 use rawloop_platform::{Errno, Result};
 
 use super::handle::WorkKind;
 use super::park::{Parked, TaskWaker};
 use super::slab::{Key, Slab};
-use super::{Handle, Reactor};
+use super::{Handle, Origin, Outcome, Reactor};
 
 /// A future of any type. Wrapping it in an `async` block instead would store it twice.
 trait AnyFuture {
@@ -24,7 +25,7 @@ trait AnyFuture {
     -> Poll<Output>;
 }
 
-/// `None` if the task was cancelled, or if nobody wants it.
+/// `None` if the task did not return, or if nobody wants it.
 type Output = Option<Box<dyn Any>>;
 
 impl<F: Future<Output: 'static>> AnyFuture for F {
@@ -37,14 +38,51 @@ impl<F: Future<Output: 'static>> AnyFuture for F {
     }
 }
 
+pin_project_lite::pin_project! {
+    /// A future whose error goes on the list of failures.
+    struct Detached<F> {
+        #[pin]
+        future: F,
+        reactor: Reactor,
+    }
+}
+
+impl<F: Future<Output: Outcome>> Future for Detached<F> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        if let Some(error) = ready!(this.future.poll(context)).into_error() {
+            this.reactor.record_failure(Origin::Task, error);
+        }
+        Poll::Ready(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Unfinished,
+    /// It will not be polled again, but its future has yet to be dropped.
+    Cancelling,
+    Ended,
+    Panicked,
+}
+
 struct TaskSlot {
     /// It is out of its slot while it is being polled.
     future: Option<Pin<Box<dyn AnyFuture>>>,
     extras: Option<Box<TaskExtras>>,
-    is_finished: bool,
+    state: State,
     is_queued: bool,
     /// Whether its [`Task`] is still there.
     has_join_handle: bool,
+}
+
+impl TaskSlot {
+    /// Whether its future is gone for good, so that a joiner need not wait.
+    fn has_ended(&self) -> bool {
+        matches!(self.state, State::Ended | State::Panicked)
+    }
 }
 
 /// What a task that only serves a socket never needs, and so is kept out of its slot.
@@ -56,23 +94,20 @@ struct TaskExtras {
 }
 
 #[derive(Default)]
-pub(super) struct Tasks {
-    slots: Slab<TaskSlot>,
-    pub unfinished: usize,
-}
+pub(super) struct Tasks(Slab<TaskSlot>);
 
 impl Tasks {
-    pub fn keys(&self) -> alloc::vec::Vec<Key> {
-        self.slots.keys()
-    }
-
+    #[inline]
     fn unfinished(&mut self, key: Key) -> Option<&mut TaskSlot> {
-        self.slots.get_mut(key).filter(|slot| !slot.is_finished)
+        self.0.get_mut(key).filter(|slot| slot.state == State::Unfinished)
     }
 }
 
-/// A spawned task. Awaiting it gives the task's output, or `ECANCELED`. Dropping it lets the task
-/// run on, and the output is then dropped too, even if it is an error.
+/// A spawned task. Awaiting it gives the task's output, or `ECANCELED` if it was cancelled or has
+/// panicked. By then its future has been dropped.
+///
+/// Dropping this lets the task run on, and the output is then dropped too, even if it is an error.
+/// [`Reactor::spawn_detached`] keeps the error.
 #[doc(alias = "JoinHandle")]
 pub struct Task<T> {
     handle: Handle,
@@ -80,7 +115,7 @@ pub struct Task<T> {
 }
 
 impl<T> Task<T> {
-    /// Drops the task's future, as [`Handle::cancel`] describes.
+    /// Ends the task, as [`Handle::cancel`] describes.
     #[doc(alias = "abort")]
     pub fn cancel(&self) -> bool {
         self.handle.cancel()
@@ -91,17 +126,34 @@ impl<T> Task<T> {
         self.handle.is_cancelled()
     }
 
-    /// Whether it has returned or been cancelled, so that awaiting it would not wait.
+    /// Whether it has returned, panicked or been cancelled, and so will not run again.
     pub fn is_finished(&self) -> bool {
-        let key = self.handle.key;
-        self.handle
-            .reactor()
-            .is_none_or(|reactor| reactor.0.tasks.borrow_mut().unfinished(key).is_none())
+        self.state() != Some(State::Unfinished)
+    }
+
+    /// Whether it ended in a panic, which is then on the list of failures.
+    #[doc(alias = "is_panic")]
+    pub fn has_panicked(&self) -> bool {
+        self.state() == Some(State::Panicked)
     }
 
     /// A way to cancel it while somebody else awaits it.
+    #[doc(alias = "abort_handle")]
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// Polls it whether or not it has been woken. This is for between turns.
+    #[cfg(feature = "cli")]
+    pub(super) fn poll_now(&self) {
+        if let Some(reactor) = self.handle.reactor() {
+            reactor.resume(Parked::Task(self.handle.key));
+        }
+    }
+
+    fn state(&self) -> Option<State> {
+        let reactor = self.handle.reactor()?;
+        reactor.0.tasks.borrow_mut().0.get_mut(self.handle.key).map(|slot| slot.state)
     }
 }
 
@@ -110,10 +162,11 @@ impl<T: 'static> Future for Task<T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         let reactor = self.handle.reactor().ok_or(Errno::ECANCELED)?;
+        // Declared before the borrow, so that a waker's destructor runs after it has ended.
         let mut joiner = Some(reactor.park(context));
         let mut tasks = reactor.0.tasks.borrow_mut();
-        let slot = tasks.slots.get_mut(self.handle.key).ok_or(Errno::ECANCELED)?;
-        if !slot.is_finished {
+        let slot = tasks.0.get_mut(self.handle.key).ok_or(Errno::ECANCELED)?;
+        if !slot.has_ended() {
             core::mem::swap(&mut slot.extras.get_or_insert_default().joiner, &mut joiner);
             return Poll::Pending;
         }
@@ -131,30 +184,63 @@ impl<T> Drop for Task<T> {
     }
 }
 
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Task")
+            .field("handle", &self.handle)
+            .field("is_finished", &self.is_finished())
+            .finish()
+    }
+}
+
 impl Reactor {
     /// Starts a task. It first runs from the ready queue, whose cap does not refuse it.
     #[inline]
+    #[doc(alias = "spawn_local")]
     pub fn spawn<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
-        let future = Some(Box::pin(future) as _);
-        let slot = || TaskSlot {
-            future,
-            extras: None,
-            is_finished: false,
-            is_queued: true,
-            has_join_handle: true,
-        };
-        let mut tasks = self.0.tasks.borrow_mut();
-        tasks.unfinished += 1;
-        let key = tasks.slots.insert(slot);
-        self.0.ready.borrow_mut().push(move |reactor| reactor.poll_task(key, true));
-        Task { handle: Handle::new(self, WorkKind::Task, key), output: PhantomData }
+        Task { handle: self.insert_task(Box::pin(future), true), output: PhantomData }
     }
 
+    /// Starts a task that nobody will await. Like a callback it returns nothing or a `Result`, and
+    /// its error goes on the [list of failures](Self::take_failures).
+    #[inline]
+    #[doc(alias = "detach")]
+    pub fn spawn_detached(&self, future: impl Future<Output: Outcome> + 'static) -> Handle {
+        self.insert_task(Box::pin(Detached { future, reactor: self.clone() }), false)
+    }
+
+    #[inline]
+    fn insert_task(&self, future: Pin<Box<dyn AnyFuture>>, has_join_handle: bool) -> Handle {
+        if self.is_closed() {
+            return Handle::refused(WorkKind::Task);
+        }
+        self.count(|statistics| statistics.tasks_spawned += 1);
+        let key = self.0.tasks.borrow_mut().0.insert(|| TaskSlot {
+            future: Some(future),
+            extras: None,
+            state: State::Unfinished,
+            is_queued: true,
+            has_join_handle,
+        });
+        self.0.ready.push(move |reactor| reactor.poll_task(key, true));
+        Handle::new(self, WorkKind::Task, key)
+    }
+
+    pub(super) fn has_unfinished_tasks(&self) -> bool {
+        let statistics = self.0.statistics.borrow();
+        statistics.tasks_spawned > statistics.tasks_finished
+    }
+
+    #[inline]
     pub(super) fn queue_task(&self, key: Key) {
         if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key)
             && !replace(&mut slot.is_queued, true)
         {
-            self.0.ready.borrow_mut().push(move |reactor| reactor.poll_task(key, true));
+            let number = self.0.ready.push(move |reactor| reactor.poll_task(key, true));
+            // A task that is woken during its own poll is yielding.
+            if slot.future.is_none() {
+                self.0.ready.keep_for_next_turn(number);
+            }
         }
     }
 
@@ -162,7 +248,7 @@ impl Reactor {
     pub(super) fn poll_task(&self, key: Key, from_queue: bool) {
         // Take the future out of its slot, since polling it may spawn or cancel tasks.
         let mut tasks = self.0.tasks.borrow_mut();
-        let slot = tasks.slots.get_mut(key).filter(|slot| slot.is_queued == from_queue);
+        let slot = tasks.unfinished(key).filter(|slot| slot.is_queued == from_queue);
         let Some(slot) = slot else { return };
         let Some(mut future) = slot.future.take() else { return };
         let mut waker = slot.extras.as_mut().and_then(|extras| extras.waker.take());
@@ -170,55 +256,95 @@ impl Reactor {
         slot.is_queued = false;
         drop(tasks);
 
-        let poll = |context: &mut Context<'_>| future.as_mut().poll(context, has_join_handle);
-        match self.with_context(key, &mut waker, poll) {
-            Poll::Ready(output) => _ = self.end_task(key, output),
-            // Put it back. If it has cancelled itself meanwhile, it is dropped here instead.
-            Poll::Pending => {
-                if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key) {
-                    slot.future = Some(future);
-                    if waker.is_some() {
-                        slot.extras.get_or_insert_default().waker = waker;
-                    }
+        self.count(|statistics| statistics.task_polls += 1);
+        let polled = self.with_context(key, &mut waker, |context| {
+            self.contain(Origin::Task, || future.as_mut().poll(context, has_join_handle))
+        });
+        match polled {
+            Some(Poll::Ready(output)) => self.end_task(key, Some(future), State::Ended, output),
+            None => self.end_task(key, Some(future), State::Panicked, None),
+            Some(Poll::Pending) => {
+                // It is yielding in this case too, though its wake-up went through the inbox.
+                if waker.as_ref().is_some_and(|waker| waker.is_woken()) {
+                    self.queue_task(key);
+                }
+                let mut tasks = self.0.tasks.borrow_mut();
+                let slot = tasks.0.get_mut(key).expect("a slot stays until its task has ended");
+                slot.future = Some(future);
+                if waker.is_some() {
+                    slot.extras.get_or_insert_default().waker = waker;
                 }
             }
         }
     }
 
     pub(super) fn cancel_task(&self, key: Key) -> bool {
-        self.end_task(key, None)
+        match self.0.tasks.borrow_mut().unfinished(key) {
+            Some(slot) => slot.state = State::Cancelling,
+            None => return false,
+        }
+        self.count(|statistics| statistics.tasks_finished += 1);
+        self.clean_up_later(move |reactor| {
+            let mut tasks = reactor.0.tasks.borrow_mut();
+            // A task that cancelled itself may have gone on to return.
+            let Some(slot) = tasks.0.get_mut(key).filter(|slot| !slot.has_ended()) else { return };
+            let future = slot.future.take();
+            drop(tasks);
+            reactor.end_task(key, future, State::Ended, None);
+        });
+        true
     }
 
-    /// False if it had ended already.
+    /// Drops the future, and only then tells the joiner.
     #[inline]
-    fn end_task(&self, key: Key, output: Output) -> bool {
-        let mut tasks = self.0.tasks.borrow_mut();
-        let Some(slot) = tasks.unfinished(key) else { return false };
-        slot.is_finished = true;
-        let future = slot.future.take();
-        let joiner = slot.extras.as_mut().and_then(|extras| extras.joiner.take());
-        if output.is_some() {
-            slot.extras.get_or_insert_default().output = output;
+    fn end_task(
+        &self,
+        key: Key,
+        future: Option<Pin<Box<dyn AnyFuture>>>,
+        mut state: State,
+        mut output: Output,
+    ) {
+        if self.contain(Origin::Task, || drop(future)).is_none() {
+            state = State::Panicked;
         }
-        let removed = if slot.has_join_handle { None } else { tasks.slots.remove(key) };
-        tasks.unfinished -= 1;
+        let mut tasks = self.0.tasks.borrow_mut();
+        let slot = tasks.0.get_mut(key).expect("a slot stays until its task has ended");
+        if replace(&mut slot.state, state) == State::Unfinished {
+            self.count(|statistics| statistics.tasks_finished += 1);
+            if output.is_some() && state == State::Ended && slot.has_join_handle {
+                slot.extras.get_or_insert_default().output = output.take();
+            }
+        }
+        let joiner = slot.extras.as_mut().and_then(|extras| extras.joiner.take());
+        if !slot.has_join_handle {
+            tasks.0.remove(key);
+        }
         drop(tasks);
-        drop((future, removed));
+        if let Some(unwanted) = output {
+            self.drop_later(Origin::Task, unwanted);
+        }
         if let Some(joiner) = joiner {
             self.wake(joiner);
         }
-        true
     }
 
     #[inline]
     fn detach(&self, key: Key) {
         let mut tasks = self.0.tasks.borrow_mut();
-        if let Some(slot) = tasks.unfinished(key) {
-            slot.has_join_handle = false;
-        } else {
-            let removed = tasks.slots.remove(key);
-            drop(tasks);
-            drop(removed);
+        match tasks.0.get_mut(key) {
+            Some(slot) if !slot.has_ended() => slot.has_join_handle = false,
+            _ => {
+                let removed = tasks.0.remove(key);
+                drop(tasks);
+                drop(removed);
+            }
+        }
+    }
+
+    pub(super) fn close_tasks(&self) {
+        let keys = self.0.tasks.borrow().0.keys();
+        for key in keys {
+            self.cancel_task(key);
         }
     }
 }

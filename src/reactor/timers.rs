@@ -47,7 +47,7 @@ impl Timers {
     }
 
     #[inline]
-    fn remove(&mut self, key: Key) -> Option<Timer> {
+    pub fn remove(&mut self, key: Key) -> Option<Timer> {
         if self.deadlines.len() > 2 * self.live.len() + SWEEP_SLACK {
             self.deadlines.sweep(|key| self.live.contains(key));
         }
@@ -84,6 +84,9 @@ impl Reactor {
         deadline: Instant,
         callback: impl FnOnce(&Reactor) -> R + 'static,
     ) -> Handle {
+        if self.is_closed() {
+            return Handle::refused(WorkKind::Timer);
+        }
         let callback = |reactor: &Reactor| reactor.record_result(Origin::Timer, callback(reactor));
         let timer = || Timer::Once(Callback::new(callback));
         let key = self.0.timers.borrow_mut().insert(deadline, timer);
@@ -95,12 +98,14 @@ impl Reactor {
     ///
     /// A late tick does not delay the next, and ticks that were missed are skipped. A period of
     /// zero means once a turn.
-    #[doc(alias = "interval")]
     pub fn every<R: Outcome>(
         &self,
         period: Duration,
         mut callback: impl FnMut(&Reactor, &Handle) -> R + 'static,
     ) -> Handle {
+        if self.is_closed() {
+            return Handle::refused(WorkKind::Timer);
+        }
         let mut timers = self.0.timers.borrow_mut();
         let handle = Handle::new(self, WorkKind::Timer, timers.live.next_key());
         let own = handle.clone();
@@ -115,7 +120,25 @@ impl Reactor {
     #[inline]
     pub(super) fn cancel_timer(&self, key: Key) -> bool {
         let removed = self.0.timers.borrow_mut().remove(key);
-        removed.is_some()
+        match removed {
+            None => return false,
+            // Most timers are cancelled, and these have no destructor of the user's to put off.
+            Some(Timer::Sleep(_)) => {}
+            Some(Timer::Once(callback)) if !callback.has_destructor() => {}
+            Some(timer) => self.drop_later(Origin::Timer, timer),
+        }
+        true
+    }
+
+    pub(super) fn close_timers(&self) {
+        let keys = self.0.timers.borrow().live.keys();
+        for key in keys {
+            let removed = self.0.timers.borrow_mut().remove(key);
+            match removed {
+                Some(Timer::Sleep(parked)) => self.wake(parked),
+                other => self.drop_later(Origin::Timer, other),
+            }
+        }
     }
 
     /// Fires every timer that is due. One that is made meanwhile waits for the next turn, even if
@@ -136,7 +159,11 @@ impl Reactor {
                 continue;
             }
             self.count(|statistics| statistics.timers += 1);
-            self.fire(entry);
+            // An interval that has panicked ends there.
+            if self.contain(Origin::Timer, || self.fire(entry)).is_none() {
+                self.cancel_timer(entry.key);
+            }
+            self.drop_cancelled();
         }
         for entry in postponed {
             timers.borrow_mut().deadlines.push(entry);
@@ -168,7 +195,7 @@ impl Reactor {
 }
 
 /// The first time after `now` that is a whole number of periods after `last`.
-fn next_tick(last: Instant, period: Duration, now: Instant) -> Instant {
+pub(super) fn next_tick(last: Instant, period: Duration, now: Instant) -> Instant {
     let period = period.max(Duration::from_nanos(1));
     let since_tick = (now - last).as_nanos() % period.as_nanos();
     now + (period - Duration::from_nanos(since_tick as u64))

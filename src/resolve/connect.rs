@@ -11,6 +11,8 @@ use core::net::SocketAddr;
 use core::task::Poll;
 use core::time::Duration;
 
+use rawloop_platform::Errno;
+#[cfg(feature = "cli")]
 use rawloop_platform::socket::Stream;
 
 use crate::error::{Error, Result};
@@ -19,11 +21,22 @@ use crate::reactor::{Reactor, TcpStream};
 /// The RFC's "Connection Attempt Delay".
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// Gives a non-blocking stream, and the address that it is connected to.
+/// As [`first_to_answer`], with a non-blocking stream that is on no loop.
+#[cfg(feature = "cli")]
 pub async fn connect(reactor: &Reactor, addresses: &[SocketAddr]) -> Result<(Stream, SocketAddr)> {
+    let (stream, address) = first_to_answer(reactor, addresses).await?;
+    Ok((stream.into_socket(), address))
+}
+
+/// Gives a stream, and the address that it is connected to.
+pub async fn first_to_answer(
+    reactor: &Reactor,
+    addresses: &[SocketAddr],
+) -> Result<(TcpStream, SocketAddr)> {
     let mut untried = alternate_families(addresses).into_iter();
     let mut attempts = Vec::new();
     let mut refusals = Vec::new();
+    let mut first_error = None;
     loop {
         // Start one more attempt, if there is an address left.
         if let Some(address) = untried.next() {
@@ -32,7 +45,7 @@ pub async fn connect(reactor: &Reactor, addresses: &[SocketAddr]) -> Result<(Str
         if attempts.is_empty() {
             let refusals = refusals.join(", nor to ");
             let message = format_args!("cannot connect to {refusals}; is the server running?");
-            return Err(Error::new(message));
+            return Err(Error::with_errno(first_error.unwrap_or(Errno::EINVAL), message));
         }
 
         // Wait until any attempt ends, or the newest has had its head start.
@@ -50,8 +63,11 @@ pub async fn connect(reactor: &Reactor, addresses: &[SocketAddr]) -> Result<(Str
         // The first to succeed wins, and returning drops the others.
         let (address, _) = attempts.remove(index);
         match result {
-            Ok(stream) => return Ok((stream.into_socket(), address)),
-            Err(error) => refusals.push(format!("{address}: {error}")),
+            Ok(stream) => return Ok((stream, address)),
+            Err(error) => {
+                first_error.get_or_insert(error);
+                refusals.push(format!("{address}: {error}"));
+            }
         }
     }
 }

@@ -5,12 +5,13 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use rawloop_platform::Errno;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, RCODE, TYPE};
 
 use super::config::{Config, Switches};
 use super::exchange::{Query, ask, same_name};
-use crate::log::eprintln;
+
 use crate::reactor::Reactor;
 
 /// More aliases in a row than this is taken for a loop.
@@ -35,8 +36,13 @@ enum LookupError {
 }
 
 /// The addresses of the first of `host`'s full names that has any: IPv4, then IPv6.
-pub async fn find(reactor: &Reactor, config: &Config, host: &str) -> Result<Vec<IpAddr>, String> {
-    check_spelling(host)?;
+pub async fn find(
+    reactor: &Reactor,
+    config: &Config,
+    host: &str,
+    on_incomplete: Option<fn(&str)>,
+) -> Result<Vec<IpAddr>, (Errno, String)> {
+    check_spelling(host).map_err(|why| (Errno::EINVAL, why))?;
     let mut worst = LookupError::NoSuchName;
     let mut is_search_over = false;
     for candidate in config.candidates(host) {
@@ -48,8 +54,10 @@ pub async fn find(reactor: &Reactor, config: &Config, host: &str) -> Result<Vec<
         }
         let (mut addresses, error) = look_up(reactor, config, name.into_owned()).await;
         if !addresses.is_empty() {
-            if let LookupError::Failed(why) | LookupError::NoReply(why) = error {
-                eprintln(format_args!("rawloop: there may be more addresses, but {why}"));
+            if let LookupError::Failed(why) | LookupError::NoReply(why) = error
+                && let Some(tell) = on_incomplete
+            {
+                tell(&why);
             }
             addresses.sort_by_key(IpAddr::is_ipv6);
             return Ok(addresses);
@@ -60,9 +68,10 @@ pub async fn find(reactor: &Reactor, config: &Config, host: &str) -> Result<Vec<
         worst = worst.max(error);
     }
     Err(match worst {
-        LookupError::NoSuchName => "no such name in /etc/hosts or DNS".into(),
-        LookupError::NoAddress => "the name exists but has no address".into(),
-        LookupError::Failed(why) | LookupError::NoReply(why) => why,
+        LookupError::NoSuchName => (Errno::ENOENT, "no such name in /etc/hosts or DNS".into()),
+        LookupError::NoAddress => (Errno::ENOENT, "the name exists but has no address".into()),
+        LookupError::Failed(why) => (Errno::EIO, why),
+        LookupError::NoReply(why) => (Errno::ETIMEDOUT, why),
     })
 }
 

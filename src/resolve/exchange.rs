@@ -151,21 +151,12 @@ impl Exchange<'_> {
         let stream = TcpStream::connect(self.reactor, self.server).await?;
         let length = (message.len() as u16).to_be_bytes();
         stream.write_all(&[&length, message].concat()).await?;
-        let length = read_exact(&stream, 2).await?;
-        read_exact(&stream, u16::from_be_bytes([length[0], length[1]]).into()).await
+        let mut length = [0; 2];
+        stream.read_exact(&mut length).await?;
+        let mut reply = vec![0; u16::from_be_bytes(length).into()];
+        stream.read_exact(&mut reply).await?;
+        Ok(reply)
     }
-}
-
-async fn read_exact(stream: &TcpStream, length: usize) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    let mut filled = 0;
-    while filled < length {
-        match stream.read(&mut bytes[filled..]).await? {
-            0 => return Err(Errno::ECONNABORTED),
-            count => filled += count,
-        }
-    }
-    Ok(bytes)
 }
 
 impl<'a> InFlight<'a> {

@@ -1,7 +1,6 @@
 //! From a host's name to its addresses, without `getaddrinfo`: a literal, `/etc/hosts`, then DNS.
 //!
-//! Where glibc finds an address, so should this. What a C library would load as plug-ins is left
-//! out: nsswitch, mDNS, and the scoped resolvers that macOS keeps outside `/etc/resolv.conf`.
+//! Where glibc finds an address, so should this.
 
 mod config;
 mod connect;
@@ -17,26 +16,61 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use rawloop_platform::{file, host};
+use rawloop_platform::{environment, file, host};
 
 use self::config::Config;
+#[cfg(feature = "cli")]
 pub use self::config::server_address;
+#[cfg(feature = "cli")]
 pub use self::connect::connect;
-pub use self::syntax::{ip_literal, literal};
-use crate::error::{Context, Result};
-use crate::log::Escaped;
-use crate::reactor::Reactor;
+#[cfg(feature = "cli")]
+pub use self::syntax::ip_literal;
+pub use self::syntax::literal;
+use crate::error::{Error, Result};
+use crate::reactor::{Reactor, TcpStream};
 
-/// Finds addresses.
-pub struct Resolver<'a> {
-    /// The name server to ask in place of those in `/etc/resolv.conf`.
-    pub server: Option<SocketAddr>,
-    /// `LOCALDOMAIN` and `RES_OPTIONS` override that file, as they do for a C library.
-    pub environment: &'a [&'a CStr],
+/// Finds the addresses of a host's name, on the loop and with no thread: in `/etc/hosts`, and then
+/// by DNS as `/etc/resolv.conf`, `LOCALDOMAIN` and `RES_OPTIONS` say.
+///
+/// Both files are read for each look-up, and no answer is cached. What a C library would load as
+/// plug-ins is left out: nsswitch, mDNS (`.local`), and macOS's scoped resolvers (most VPNs).
+///
+/// ```
+/// use rawloop::{EventLoop, Resolver};
+///
+/// let addresses = EventLoop::new()?.block_on(async |reactor| {
+///     Resolver::new().lookup(&reactor, "localhost", 80).await
+/// })??;
+/// assert!(addresses[0].ip().is_loopback());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resolver {
+    pub(crate) server: Option<SocketAddr>,
+    /// Is told why a look-up that found some addresses may have missed others.
+    pub(crate) on_incomplete: Option<fn(&str)>,
 }
 
-impl Resolver<'_> {
-    /// The addresses of `host`, each with `port`. There is at least one.
+impl Resolver {
+    /// Asks the system's name servers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks `server` in place of the name servers in `/etc/resolv.conf`.
+    pub fn with_server(server: SocketAddr) -> Self {
+        Self { server: Some(server), on_incomplete: None }
+    }
+
+    /// The addresses of `host`, each with `port`. There is at least one. `host` may be an address
+    /// itself.
+    ///
+    /// # Errors
+    ///
+    /// The error's text says what happened. Its [`errno`](Error::errno) is `ENOENT` if the name has
+    /// no address, `EINVAL` if it is no name, `ETIMEDOUT` if no server replied, and `EIO` if none
+    /// had a usable reply.
+    #[doc(alias = "lookup_host", alias = "getaddrinfo", alias = "resolve")]
     pub async fn lookup(
         &self,
         reactor: &Reactor,
@@ -51,24 +85,50 @@ impl Resolver<'_> {
             addresses = vec![IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
         }
         if addresses.is_empty() {
-            let found = dns::find(reactor, &self.config(), host).await;
-            addresses = found.cannot(format_args!("find '{}'", Escaped(host.as_bytes())))?;
+            let found = dns::find(reactor, &self.config(), host, self.on_incomplete).await;
+            addresses = found.map_err(|(errno, why)| {
+                let host = rawloop_platform::Escaped(host.as_bytes());
+                Error::with_errno(errno, format_args!("cannot find '{host}': {why}"))
+            })?;
         }
         let mut seen = BTreeSet::new();
         addresses.retain(|&address| seen.insert(address));
         Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
     }
 
+    /// Looks `host` up, and connects to whichever of its addresses answers first. Each gets 250 ms
+    /// before the next is tried beside it.
+    ///
+    /// # Errors
+    ///
+    /// As [`lookup`](Self::lookup). If no address can be reached, the text lists them all, and the
+    /// [`errno`](Error::errno) is that of the first to fail.
+    pub async fn connect(&self, reactor: &Reactor, host: &str, port: u16) -> Result<TcpStream> {
+        let addresses = self.lookup(reactor, host, port).await?;
+        Ok(connect::first_to_answer(reactor, &addresses).await?.0)
+    }
+
     fn config(&self) -> Config {
         let own_name = host::gethostname().unwrap_or_default();
         let mut config = Config::parse(&read_or_empty(c"/etc/resolv.conf"), &own_name);
-        for variable in self.environment {
+        for variable in environment::variables() {
             config.apply_env(&variable.to_string_lossy());
         }
         if let Some(server) = self.server {
             config.servers = vec![server];
         }
         config
+    }
+}
+
+impl TcpStream {
+    /// Connects to `port` of a host that is given by its name or its address.
+    ///
+    /// # Errors
+    ///
+    /// As [`Resolver::connect`].
+    pub async fn connect_by_name(reactor: &Reactor, host: &str, port: u16) -> Result<Self> {
+        Resolver::new().connect(reactor, host, port).await
     }
 }
 

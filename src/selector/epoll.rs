@@ -8,7 +8,7 @@ use core::time::Duration;
 use rawloop_platform::epoll::{Epoll, EpollEvent, EpollFlags};
 use rawloop_platform::{Fd, Result};
 
-use super::{Event, Interest, MAX_EVENTS, Selector, Token, Trigger, Watch, retry_as_empty};
+use super::{Event, Interest, MAX_EVENTS, Selector, Token, Trigger, URGENT, Watch, retry_as_empty};
 
 pub(super) const NAME: &str = "epoll";
 
@@ -32,6 +32,7 @@ fn to_epoll_event(watch: Watch) -> EpollEvent {
     };
     events.set(EpollFlags::EPOLLIN, watch.interest.contains(Interest::READ));
     events.set(EpollFlags::EPOLLOUT, watch.interest.contains(Interest::WRITE));
+    events.set(EpollFlags::EPOLLPRI, watch.interest.contains(URGENT));
     EpollEvent { events, data: watch.token.0 }
 }
 
@@ -56,6 +57,7 @@ impl Selector for EpollSelector {
                 let mut ready = Interest::empty();
                 ready.set(Interest::READ, flags.intersects(EpollFlags::EPOLLIN | over));
                 ready.set(Interest::WRITE, flags.intersects(EpollFlags::EPOLLOUT | over));
+                ready.set(URGENT, flags.contains(EpollFlags::EPOLLPRI));
                 Event {
                     token: Token(data),
                     ready,

@@ -63,7 +63,16 @@ impl Mechanism {
         matches!(self, Self::Native)
     }
 
+    /// Whether it takes [`URGENT`] as an interest.
+    pub(crate) const fn reports_urgent_data(self) -> bool {
+        cfg!(target_os = "linux") && self.has_edges()
+    }
+
     /// Makes a selector that watches nothing.
+    ///
+    /// # Errors
+    ///
+    /// `EMFILE` or `ENFILE` if epoll or kqueue cannot have a descriptor.
     pub fn open(self) -> Result<Box<dyn Selector>> {
         Ok(match self {
             Self::Select => Box::new(select::SelectSelector::default()),
@@ -73,8 +82,16 @@ impl Mechanism {
     }
 }
 
+/// A selector that makes no syscall until it waits.
+pub(crate) fn without_kernel_state() -> Box<dyn Selector> {
+    Box::new(poll::PollSelector::default())
+}
+
+/// A third interest, for the reactor alone: TCP's urgent byte has come, at which a read stops.
+pub(crate) const URGENT: Interest = Interest::from_bits_retain(0x80);
+
 /// The caller's name for a watched descriptor, handed back in its events.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(pub u64);
 
 /// When readiness is reported.
@@ -115,14 +132,28 @@ pub struct Event {
 
 /// A set of watched descriptors.
 pub trait Selector {
-    /// Starts watching `fd`, which must not be watched already. Fails with `ERANGE` if the
-    /// mechanism has no room for it.
+    /// Starts watching `fd`.
+    ///
+    /// # Errors
+    ///
+    /// `EEXIST` if it is watched already, and `ERANGE` if the mechanism has no room for it.
+    #[doc(alias = "register")]
     fn add(&mut self, fd: Fd, watch: Watch) -> Result<()>;
 
     /// Changes what a watched descriptor is watched for.
+    ///
+    /// # Errors
+    ///
+    /// `ENOENT` if it is not watched.
+    #[doc(alias = "reregister")]
     fn modify(&mut self, fd: Fd, watch: Watch) -> Result<()>;
 
     /// Stops watching `fd`. Events that were already fetched are the caller's to disregard.
+    ///
+    /// # Errors
+    ///
+    /// `ENOENT` if it is not watched.
+    #[doc(alias = "deregister")]
     fn remove(&mut self, fd: Fd) -> Result<()>;
 
     /// Stops watching `fd` and closes it.
@@ -133,7 +164,17 @@ pub trait Selector {
 
     /// Sleeps until something is ready or the timeout has passed, and appends the events. `None`
     /// waits for ever, and zero only looks.
+    ///
+    /// # Errors
+    ///
+    /// `EBADF` under `select`, if a watched descriptor has been closed.
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> Result<()>;
+}
+
+impl core::fmt::Debug for dyn Selector {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        out.debug_struct("Selector").finish_non_exhaustive()
+    }
 }
 
 /// The most events that epoll and kqueue are asked for at once. Both move what they report to the

@@ -41,7 +41,7 @@ fn signals_arrive_from_any_thread(mut event_loop: EventLoop) {
         let once = move |_: &_, this: &rawloop::Handle| log.push((signal, this.cancel()));
         event_loop.on_signal(signal, once).unwrap();
     }
-    for (signal, error) in [(Signal::SIGUSR1, Errno::EBUSY), (Signal::SIGKILL, Errno::EINVAL)] {
+    for (signal, error) in [(Signal::SIGSEGV, Errno::EINVAL), (Signal::SIGKILL, Errno::EINVAL)] {
         assert_eq!(event_loop.on_signal(signal, |_, _| ()).err(), Some(error));
     }
     raise(SIGUSR2).unwrap();

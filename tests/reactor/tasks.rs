@@ -54,7 +54,7 @@ fn cancelling_drops_the_future_and_tells_the_joiner(mut event_loop: EventLoop) {
         ((&mut victim).await, victim.is_cancelled())
     });
     assert_eq!(joined, Ok((Err(Errno::ECANCELED), true)));
-    assert!(log.take() == ["dropped", "cancelled"] && !event_loop.has_work());
+    assert!(log.take() == ["cancelled", "dropped"] && !event_loop.has_work());
 }
 
 fn a_task_can_cancel_itself(mut event_loop: EventLoop) {

@@ -6,11 +6,13 @@ pub(crate) use linux_raw_sys::ioctl::{FIONBIO, TCGETS};
 use linux_raw_sys::net::{self, sockaddr_in, sockaddr_in6, sockaddr_un};
 pub(crate) use linux_raw_sys::net::{
     AF_INET, AF_INET6, AF_UNIX, IP_BIND_ADDRESS_NO_PORT, IPV6_V6ONLY, MSG_DONTWAIT, MSG_MORE,
-    MSG_NOSIGNAL, MSG_WAITALL, SHUT_WR, SO_ERROR, SO_LINGER, SO_REUSEADDR, SO_REUSEPORT, SO_TYPE,
-    SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_CONGESTION, TCP_NODELAY,
+    MSG_NOSIGNAL, MSG_PEEK, MSG_WAITALL, SHUT_WR, SO_BROADCAST, SO_ERROR, SO_KEEPALIVE, SO_LINGER,
+    SO_REUSEADDR, SO_REUSEPORT, SO_TYPE, SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET, TCP_CONGESTION,
+    TCP_KEEPCNT, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_NODELAY,
 };
 
 use crate::address::{SockaddrIn, SockaddrIn6, SockaddrUn};
+use crate::iovec::{Iovec, Msghdr};
 use crate::limits::Rlimit;
 use crate::poll::PollFd;
 use crate::process::Rusage;
@@ -23,6 +25,9 @@ pub(crate) const IPPROTO_IPV6: u32 = net::IPPROTO_IPV6 as u32;
 
 /// The size of `sun_path`.
 pub(crate) const UNIX_PATH_MAX: usize = net::UNIX_PATH_MAX as usize;
+
+/// The two lengths in a `msghdr`.
+pub(crate) type MsgLength = usize;
 
 /// `suseconds_t`.
 pub(crate) type Suseconds = i64;
@@ -43,6 +48,8 @@ impl FamilyField {
 }
 
 assert_layout!(FdSet = __kernel_fd_set {});
+assert_layout!(Iovec = iovec { iov_base, iov_len });
+assert_layout!(Msghdr = net::msghdr { msg_iov, msg_iovlen, msg_flags });
 assert_layout!(PollFd = pollfd { fd, events, revents });
 assert_layout!(Timespec = __kernel_timespec { tv_sec, tv_nsec });
 assert_layout!(Timeval = __kernel_old_timeval { tv_sec, tv_usec });

@@ -1,8 +1,10 @@
 //! Processes on Linux.
 
-use super::cpu;
-use crate::Result;
-use crate::process::{ForkResult, Pid};
+use alloc::vec::Vec;
+
+use super::{abi, cpu, signal};
+use crate::process::{self, ExitCode, ForkResult, Pid};
+use crate::{OwnedFd, Result};
 
 /// `PID_MAX_LIMIT`: `kernel.pid_max` cannot be set higher.
 pub(crate) const PID_LIMIT: usize = 1 << 22;
@@ -13,6 +15,38 @@ pub(crate) fn fork() -> Result<ForkResult> {
         0 => ForkResult::Child,
         pid => ForkResult::Parent(Pid(pid as i32)),
     })
+}
+
+/// Runs `child` in a process that shares our memory, while this thread waits for it to exec or
+/// exit. Unlike a fork this copies no page table, so it takes no longer in a large program.
+///
+/// # Safety
+///
+/// `child` may make only raw syscalls, and write to nothing but its stack. It starts with every
+/// signal blocked, and must give up our handlers before it unblocks any.
+pub(crate) unsafe fn vfork(child: &dyn Fn() -> ExitCode) -> Result<Pid> {
+    const STACK_BYTES: usize = 64 * 1024;
+
+    unsafe extern "C" fn enter(child: usize) -> ! {
+        let child = core::ptr::with_exposed_provenance::<&dyn Fn() -> ExitCode>(child);
+        // SAFETY: this is the address of `vfork`'s argument, and `vfork` is waiting for us.
+        process::exit(unsafe { *child }())
+    }
+
+    let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
+    let top = stack.as_mut_ptr().expose_provenance() + STACK_BYTES;
+    let flags = abi::CLONE_VM | abi::CLONE_VFORK | abi::SIGCHLD;
+    let child = core::ptr::from_ref(&child).expose_provenance();
+    // SAFETY: the stack is the child's alone until the call returns, and the caller vouches for
+    // what runs on it.
+    let result = signal::while_blocked(|| unsafe { cpu::clone_thread(flags, top, enter, child) })?;
+    super::decode(result).map(|pid| Pid(pid as i32))
+}
+
+/// A pidfd, from Linux 5.3. It can be had for a zombie too.
+pub(crate) fn exit_fd(child: Pid) -> Result<Option<OwnedFd>> {
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(pidfd_open, child.0) }.map(|fd| Some(OwnedFd::from_syscall(fd)))
 }
 
 /// The call named `exit` ends one thread. C's `_exit` is `exit_group`.
@@ -34,5 +68,5 @@ pub(crate) fn sleeps(voluntary_switches: u64, _involuntary_switches: u64) -> u64
 pub(crate) fn die_with_parent() -> Result<()> {
     const PR_SET_PDEATHSIG: u32 = 1;
     // SAFETY: no memory is passed.
-    unsafe { syscall!(prctl, PR_SET_PDEATHSIG, super::abi::SIGKILL) }.map(drop)
+    unsafe { syscall!(prctl, PR_SET_PDEATHSIG, abi::SIGKILL) }.map(drop)
 }

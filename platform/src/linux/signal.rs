@@ -63,3 +63,13 @@ pub(crate) fn set_mask(blocked: u64) -> Result<()> {
     // SAFETY: the kernel reads one mask.
     unsafe { syscall!(rt_sigprocmask, abi::SIG_SETMASK, &blocked, 0, MASK_BYTES) }.map(drop)
 }
+
+/// Calls `work` with every signal kept away from the calling thread.
+pub(super) fn while_blocked<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let mut earlier = 0u64;
+    // SAFETY: the kernel reads one mask and writes one.
+    unsafe { syscall!(rt_sigprocmask, abi::SIG_SETMASK, &u64::MAX, &mut earlier, MASK_BYTES) }?;
+    let result = work();
+    set_mask(earlier)?;
+    Ok(result)
+}

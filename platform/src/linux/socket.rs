@@ -2,10 +2,12 @@
 
 use super::abi;
 use super::io::{creation_flags, pair_from_syscall};
+use crate::address::Sockaddr;
 use crate::socket::setsockopt;
 use crate::{Fd, Mode, OwnedFd, Result};
 
 pub(crate) const MSG_MORE: u32 = abi::MSG_MORE;
+pub(crate) const TCP_KEEPIDLE: u32 = abi::TCP_KEEPIDLE;
 pub(crate) const ENONET: Option<u32> = Some(abi::ENONET);
 
 pub(crate) fn socket(family: u32, kind: u32, mode: Mode) -> Result<OwnedFd> {
@@ -23,9 +25,11 @@ pub(crate) fn socketpair() -> Result<(OwnedFd, OwnedFd)> {
 
 /// The new socket does not inherit the listener's mode. At the descriptor limit this fails with
 /// `EMFILE` and leaves the connection queued, so the listener stays ready.
-pub(crate) fn accept(listener: Fd, mode: Mode) -> Result<OwnedFd> {
-    // SAFETY: the peer's address is not asked for, so no memory is passed.
-    unsafe { syscall!(accept4, listener, 0, 0, creation_flags(mode)) }.map(OwnedFd::from_syscall)
+pub(crate) fn accept(listener: Fd, mode: Mode, peer: Option<&mut Sockaddr>) -> Result<OwnedFd> {
+    let mut length = peer.is_some().then_some(size_of::<Sockaddr>() as u32);
+    // SAFETY: if there is a `peer`, the kernel writes at most `length` bytes of it, and `length`.
+    unsafe { syscall!(accept4, listener, peer, length.as_mut(), creation_flags(mode)) }
+        .map(OwnedFd::from_syscall)
 }
 
 /// `bind` would pick a port that no socket at that address uses. `connect` knows the destination

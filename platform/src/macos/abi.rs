@@ -10,22 +10,26 @@ constants! { u32:
     ECONNREFUSED = 61, ELOOP = 62, ENAMETOOLONG = 63, EHOSTUNREACH = 65, ENOSYS = 78,
     ECANCELED = 89, EILSEQ = 92, EPROTO = 100, ETIME = 101, EOPNOTSUPP = 102, EFBIG = 27,
     ENOPROTOOPT = 42, EPROTONOSUPPORT = 43, ESOCKTNOSUPPORT = 44, EHOSTDOWN = 64, ENOSR = 98,
-    ENOTSUP = 45, ENOTSOCK = 38,
+    ENOTSUP = 45, ENOTSOCK = 38, EDESTADDRREQ = 39, EMSGSIZE = 40, EISCONN = 56, ENODATA = 96,
 
     SIGHUP = 1, SIGINT = 2, SIGQUIT = 3, SIGKILL = 9, SIGSEGV = 11, SIGPIPE = 13, SIGALRM = 14,
     SIGTERM = 15, SIGSTOP = 17, SIGCONT = 19, SIGCHLD = 20, SIGWINCH = 28, SIGUSR1 = 30,
-    SIGUSR2 = 31, SIGXFSZ = 25, SA_RESTART = 2, SA_NOCLDSTOP = 8, SIG_SETMASK = 3, ITIMER_REAL = 0,
+    SIGUSR2 = 31, SIGXFSZ = 25, SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGEMT = 7, SIGFPE = 8,
+    SIGBUS = 10, SIGSYS = 12, SIGURG = 16, SIGTSTP = 18, SIGTTIN = 21, SIGTTOU = 22, SIGIO = 23,
+    SIGXCPU = 24, SIGVTALRM = 26, SIGPROF = 27, SIGINFO = 29,
+    SA_RESTART = 2, SA_NOCLDSTOP = 8, SIG_SETMASK = 3, ITIMER_REAL = 0,
 
     O_RDONLY = 0, O_WRONLY = 1, O_RDWR = 2, O_CREAT = 0x200, O_TRUNC = 0x400,
     O_CLOEXEC = 0x100_0000, F_SETFD = 2, FD_CLOEXEC = 1, FIONBIO = 0x8004_667e,
     S_IFMT = 0o170_000, S_IFIFO = 0o010_000, S_IFDIR = 0o040_000, S_IFREG = 0o100_000,
     S_IFSOCK = 0o140_000, S_IFBLK = 0o060_000, O_NONBLOCK = 4, F_GETFL = 3, S_IFLNK = 0o120_000,
-    O_EXCL = 0x800, AT_SYMLINK_NOFOLLOW = 0x20,
+    F_DUPFD_CLOEXEC = 67, O_EXCL = 0x800, AT_SYMLINK_NOFOLLOW = 0x20,
 
     AF_UNIX = 1, AF_INET = 2, AF_INET6 = 30, SOCK_STREAM = 1, SOCK_DGRAM = 2, SOL_SOCKET = 0xffff,
     SO_REUSEADDR = 4, SO_LINGER = 0x80, SO_REUSEPORT = 0x200, SO_ERROR = 0x1007, IPPROTO_TCP = 6,
     TCP_NODELAY = 1, IPPROTO_IPV6 = 41, IPV6_V6ONLY = 27, MSG_NOSIGNAL = 0x8_0000, SHUT_WR = 1,
-    SO_TYPE = 0x1008,
+    SO_TYPE = 0x1008, SO_KEEPALIVE = 8, SO_BROADCAST = 0x20, MSG_PEEK = 2, TCP_KEEPALIVE = 0x10,
+    TCP_KEEPINTVL = 0x101, TCP_KEEPCNT = 0x102,
 
     POLLIN = 1, POLLOUT = 4, POLLERR = 8, POLLHUP = 0x10, POLLNVAL = 0x20,
 
@@ -38,6 +42,9 @@ constants! { i32: AT_FDCWD = -2, RUSAGE_CHILDREN = -1 }
 
 /// The size of `sun_path`.
 pub(crate) const UNIX_PATH_MAX: usize = 104;
+
+/// The two lengths in a `msghdr`.
+pub(crate) type MsgLength = u32;
 
 /// `suseconds_t`.
 pub(crate) type Suseconds = i32;
@@ -66,6 +73,7 @@ mod layouts {
 
     use super::{FamilyField, Suseconds};
     use crate::address::{SockaddrIn, SockaddrIn6, SockaddrUn};
+    use crate::iovec::{Iovec, Msghdr};
     use crate::limits::Rlimit;
     use crate::poll::PollFd;
     use crate::process::Rusage;
@@ -73,6 +81,8 @@ mod layouts {
     use crate::timeout::{Timespec, Timeval};
 
     assert_layout!(FdSet = libc::fd_set {});
+    assert_layout!(Iovec = libc::iovec { iov_base, iov_len });
+    assert_layout!(Msghdr = libc::msghdr { msg_iov, msg_iovlen, msg_flags });
     assert_layout!(PollFd = libc::pollfd { fd, events, revents });
     assert_layout!(Timespec = libc::timespec { tv_sec, tv_nsec });
     assert_layout!(Timeval = libc::timeval { tv_sec, tv_usec });

@@ -1,9 +1,13 @@
 //! Processes on macOS.
 
+use super::kqueue::{Filter, Kevent, KeventFlags, Kqueue};
 use super::numbers::MachTrap;
 use super::{Sysno, cpu};
-use crate::process::{ForkResult, Pid};
-use crate::{Result, kernel};
+use crate::process::{self, ExitCode, ForkResult, Pid};
+use crate::{Errno, OwnedFd, Result, kernel};
+
+constants! { i16: EVFILT_PROC = -5 }
+constants! { u32: NOTE_EXIT = 0x8000_0000 }
 
 /// Above `PID_MAX`, which is 99999.
 pub(crate) const PID_LIMIT: usize = 1 << 17;
@@ -16,6 +20,37 @@ pub(crate) fn fork() -> Result<ForkResult> {
         [pid, 0] => ForkResult::Parent(Pid(pid as i32)),
         _ => ForkResult::Child,
     })
+}
+
+/// macOS has made its `vfork` a plain `fork`.
+///
+/// # Safety
+///
+/// `child` may make only raw syscalls.
+pub(crate) unsafe fn vfork(child: &dyn Fn() -> ExitCode) -> Result<Pid> {
+    match fork()? {
+        ForkResult::Parent(pid) => Ok(pid),
+        ForkResult::Child => process::exit(child()),
+    }
+}
+
+/// A kqueue with one `EVFILT_PROC` registration. Like any kqueue it is readable while it has an
+/// event, so `select` and `poll` can wait for it too. XNU finds no process that is already exiting.
+pub(crate) fn exit_fd(child: Pid) -> Result<Option<OwnedFd>> {
+    let queue = Kqueue::new()?;
+    let change = Kevent {
+        ident: child.raw().into(),
+        filter: Filter(EVFILT_PROC),
+        flags: KeventFlags::EV_ADD,
+        fflags: NOTE_EXIT,
+        ..Kevent::default()
+    };
+    // With no room for events, the call does not wait, and fails if the change does.
+    match queue.kevent(&[change], &mut [], None) {
+        Ok(_) => Ok(Some(queue.0)),
+        Err(Errno::ESRCH) => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 /// Ends every thread.

@@ -2,10 +2,13 @@
 
 use super::abi;
 use super::io::{pair_from_syscall, prepare};
+use crate::address::Sockaddr;
 use crate::{Errno, Fd, Mode, OwnedFd, Result};
 
 /// There is no `MSG_MORE`.
 pub(crate) const MSG_MORE: u32 = 0;
+/// Darwin calls it `TCP_KEEPALIVE`.
+pub(crate) const TCP_KEEPIDLE: u32 = abi::TCP_KEEPALIVE;
 /// There is no such error.
 pub(crate) const ENONET: Option<u32> = None;
 
@@ -23,9 +26,15 @@ pub(crate) fn socketpair() -> Result<(OwnedFd, OwnedFd)> {
 
 /// The new socket inherits the listener's mode. At the descriptor limit this fails with `EMFILE`
 /// and drops the connection.
-pub(crate) fn accept(listener: Fd, _inherited: Mode) -> Result<OwnedFd> {
-    // SAFETY: the peer's address is not asked for, so no memory is passed.
-    prepare(OwnedFd::from_syscall(unsafe { syscall!(accept, listener) }?), Mode::Blocking)
+pub(crate) fn accept(
+    listener: Fd,
+    _inherited: Mode,
+    peer: Option<&mut Sockaddr>,
+) -> Result<OwnedFd> {
+    let mut length = peer.is_some().then_some(size_of::<Sockaddr>() as u32);
+    // SAFETY: if there is a `peer`, the kernel writes at most `length` bytes of it, and `length`.
+    let socket = unsafe { syscall!(accept, listener, peer, length.as_mut()) }?;
+    prepare(OwnedFd::from_syscall(socket), Mode::Blocking)
 }
 
 /// There is no such option: `bind` picks the port.

@@ -105,6 +105,8 @@ pub unsafe fn start(
     environment: *const *const c_char,
     main: fn(Startup) -> ExitCode,
 ) -> ! {
+    // SAFETY: the caller vouches for the array.
+    unsafe { crate::environment::remember(environment) };
     // SAFETY: the caller vouches for both arrays.
     let (arguments, environment) = unsafe { (strings(arguments), strings(environment)) };
     // SAFETY: nothing has been opened yet.
@@ -115,7 +117,7 @@ pub unsafe fn start(
 /// # Safety
 ///
 /// `array` must end with a null pointer, and the rest must point to C strings that last for ever.
-unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
+pub(crate) unsafe fn strings(array: *const *const c_char) -> Vec<&'static CStr> {
     // SAFETY: the walk stops at the null pointer.
     let pointers = (0..).map(|index| unsafe { *array.add(index) });
     let pointers = pointers.take_while(|pointer| !pointer.is_null());

@@ -1,0 +1,185 @@
+//! What every socket and pipe on the loop has in common.
+//!
+//! The methods are in macros, so that each is written once and still shows on its type's own page.
+//! They take `&self`, so tasks can share a socket through an `Rc`.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use rawloop_platform::{Errno, Fd, OwnedFd, Result};
+
+use super::{Reactor, Registration};
+
+/// A non-blocking descriptor of type `T`, together with its registration.
+pub(super) struct Registered<T: Into<OwnedFd>> {
+    pub registration: Registration,
+    /// It is there until this is dropped or taken apart.
+    io: Option<T>,
+}
+
+impl<T: Into<OwnedFd>> Registered<T> {
+    /// `fd` is the number of `io`.
+    pub fn new(reactor: &Reactor, fd: Fd, io: T) -> Result<Self> {
+        Ok(Self { registration: Registration::for_owned(reactor, fd)?, io: Some(io) })
+    }
+
+    #[inline]
+    pub fn io(&self) -> &T {
+        self.io.as_ref().expect("it has its descriptor")
+    }
+
+    /// Takes the descriptor out of the loop, still open.
+    pub fn into_io(mut self) -> T {
+        self.io.take().expect("it has its descriptor")
+    }
+}
+
+impl<T: Into<OwnedFd>> Drop for Registered<T> {
+    fn drop(&mut self) {
+        if let Some(io) = self.io.take() {
+            self.registration.close(io.into());
+        }
+    }
+}
+
+impl<T: Into<OwnedFd>> fmt::Debug for Registered<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "fd {}", self.registration.fd())
+    }
+}
+
+/// For a type that wraps a [`Registered`], whose descriptor reads by the method `$read`.
+macro_rules! read_methods {
+    ($read:ident) => {
+        /// Waits for some bytes. Zero means that no more will come, or that `buffer` is empty.
+        ///
+        /// If the future is dropped, as by a timeout, nothing has been read.
+        ///
+        /// # Errors
+        ///
+        /// The kernel's, such as `ECONNRESET`.
+        pub fn read(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
+            let registration = &self.0.registration;
+            registration.waiting(move |id, context| {
+                registration.poll_read(id, context, buffer, |buffer| self.0.io().$read(buffer))
+            })
+        }
+
+        /// As [`read`](Self::read), for a hand-written future. It does not allocate. Of the tasks
+        /// that poll for reading, only the latest is woken.
+        ///
+        /// # Errors
+        ///
+        /// As [`read`](Self::read).
+        pub fn poll_read(
+            &self,
+            context: &mut Context<'_>,
+            buffer: &mut [u8],
+        ) -> Poll<Result<usize>> {
+            let id = $crate::reactor::wait_list::WaiterId::POLLED;
+            self.0.registration.poll_read(id, context, buffer, |buffer| self.0.io().$read(buffer))
+        }
+
+        /// Fills all of `buffer`. If the future is dropped, a part of it may have been read.
+        ///
+        /// # Errors
+        ///
+        /// As [`read`](Self::read), and `ENODATA` if the input ends first. With `std`, that converts
+        /// to `UnexpectedEof`.
+        pub async fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
+            while !buffer.is_empty() {
+                match self.read(buffer).await? {
+                    0 => return Err(rawloop_platform::Errno::ENODATA),
+                    count => buffer = &mut buffer[count..],
+                }
+            }
+            Ok(())
+        }
+
+        /// Appends to `bytes` until the input ends, however long that is, and says how many it
+        /// added. If this fails or is dropped, `bytes` has what was read until then.
+        ///
+        /// # Errors
+        ///
+        /// As [`read`](Self::read), and `ENOMEM`.
+        pub async fn read_to_end(&self, bytes: &mut alloc::vec::Vec<u8>) -> Result<usize> {
+            let mut appender = $crate::reactor::io::Appender::new(bytes);
+            loop {
+                match self.read(appender.room()?).await? {
+                    0 => return Ok(appender.added),
+                    count => appender.added += count,
+                }
+            }
+        }
+    };
+}
+
+/// For a type that wraps a [`Registered`], whose descriptor writes by the method `$write`.
+macro_rules! write_methods {
+    ($write:ident) => {
+        /// Waits for room, sends as much as fits, and says how much that was.
+        ///
+        /// If the future is dropped, nothing has been sent.
+        ///
+        /// # Errors
+        ///
+        /// The kernel's, such as `EPIPE` when the reader has gone. SIGPIPE does not end the process.
+        pub fn write(&self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
+            self.0.registration.attempt(Interest::WRITE, move || self.0.io().$write(bytes))
+        }
+
+        /// As [`write`](Self::write), for a hand-written future. It does not allocate. Of the tasks
+        /// that poll for writing, only the latest is woken.
+        ///
+        /// # Errors
+        ///
+        /// As [`write`](Self::write).
+        pub fn poll_write(&self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
+            self.0.registration.poll_attempt(context, Interest::WRITE, || self.0.io().$write(bytes))
+        }
+
+        /// Sends all of `bytes`. If the future is dropped, a part of them may have gone.
+        ///
+        /// # Errors
+        ///
+        /// As [`write`](Self::write).
+        pub async fn write_all(&self, mut bytes: &[u8]) -> Result<()> {
+            while !bytes.is_empty() {
+                bytes = &bytes[self.write(bytes).await?..];
+            }
+            Ok(())
+        }
+    };
+}
+
+pub(super) use {read_methods, write_methods};
+
+/// Zeroed room at the end of a `Vec`, to read into. What is left of it is cut off on a drop.
+pub(super) struct Appender<'a> {
+    bytes: &'a mut Vec<u8>,
+    start: usize,
+    pub added: usize,
+}
+
+impl<'a> Appender<'a> {
+    pub fn new(bytes: &'a mut Vec<u8>) -> Self {
+        Self { start: bytes.len(), added: 0, bytes }
+    }
+
+    /// The room grows with what has been read, so a short input takes little.
+    pub fn room(&mut self) -> Result<&mut [u8]> {
+        let end = self.start + self.added;
+        if end == self.bytes.len() {
+            let more = self.added.clamp(1024, 256 * 1024);
+            self.bytes.try_reserve(more).or(Err(Errno::ENOMEM))?;
+            self.bytes.resize(end + more, 0);
+        }
+        Ok(&mut self.bytes[end..])
+    }
+}
+
+impl Drop for Appender<'_> {
+    fn drop(&mut self) {
+        self.bytes.truncate(self.start + self.added);
+    }
+}

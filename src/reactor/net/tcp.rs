@@ -1,0 +1,200 @@
+//! TCP for tasks.
+
+use alloc::sync::Arc;
+use core::net::SocketAddr;
+use core::task::{Context, Poll};
+
+use rawloop_platform::socket::{Keepalive, Listener, Stream};
+use rawloop_platform::{Errno, Mode, Result};
+
+use crate::reactor::io::Registered;
+use crate::reactor::{Reactor, Registration};
+use crate::selector::Interest;
+use crate::tcp;
+
+/// A socket that clients connect to.
+#[derive(Debug)]
+pub struct TcpListener(Registered<Listener>);
+
+/// One end of a connection, with Nagle's algorithm off. Dropping it closes it.
+///
+/// Its methods take `&self`, so one task can read while another writes, through an `Rc`.
+#[derive(Debug)]
+#[doc(alias = "split", alias = "into_split")]
+pub struct TcpStream(Registered<Stream>);
+
+/// A TCP listener that belongs to no loop, so that it can be sent to the threads of several.
+///
+/// They all take clients from the one queue. A client wakes every loop that is idle, and the first
+/// to come gets it. Unlike `SO_REUSEPORT`, that spreads the load on macOS too.
+#[derive(Clone, Debug)]
+#[doc(alias = "SO_REUSEPORT")]
+pub struct SharedListener(Arc<Listener>);
+
+fn listen(address: SocketAddr) -> Result<Listener> {
+    let socket = tcp::listening_socket(address, Mode::NonBlocking)?;
+    socket.bind(address)?;
+    socket.listen(tcp::BACKLOG)
+}
+
+impl TcpListener {
+    /// Listens at `address`. Port 0 picks a free port, and `::` takes IPv4 clients too.
+    ///
+    /// # Errors
+    ///
+    /// `EADDRINUSE` if the port is taken, `EACCES` if it is privileged, and `EADDRNOTAVAIL` if the
+    /// address is not this machine's.
+    pub fn bind(reactor: &Reactor, address: SocketAddr) -> Result<Self> {
+        Self::from_socket(reactor, listen(address)?)
+    }
+
+    listener_methods!(TcpStream, adopt);
+
+    /// As [`accept`](Self::accept), with the client's address.
+    ///
+    /// # Errors
+    ///
+    /// As [`accept`](Self::accept).
+    pub fn accept_from(&self) -> impl Future<Output = Result<(TcpStream, SocketAddr)>> {
+        self.0.registration.attempt(Interest::READ, || {
+            let (socket, peer) =
+                self.socket().accept_from().map_err(super::retry_failed_connection)?;
+            Ok((TcpStream::adopt(&self.0.registration.reactor, socket)?, peer.ip()?))
+        })
+    }
+
+    /// Where this listens, with the port that the kernel picked.
+    ///
+    /// # Errors
+    ///
+    /// `EAFNOSUPPORT` if it was made from a socket of another family.
+    #[doc(alias = "local_addr")]
+    pub fn local_address(&self) -> Result<SocketAddr> {
+        self.socket().local_address()
+    }
+}
+
+impl SharedListener {
+    /// As [`TcpListener::bind`].
+    ///
+    /// # Errors
+    ///
+    /// As [`TcpListener::bind`].
+    pub fn bind(address: SocketAddr) -> Result<Self> {
+        Ok(Self(Arc::new(listen(address)?)))
+    }
+
+    /// Lets the tasks of one more loop accept its clients.
+    ///
+    /// # Errors
+    ///
+    /// `EMFILE` if there is no descriptor for that.
+    pub fn attach(&self, reactor: &Reactor) -> Result<TcpListener> {
+        TcpListener::from_socket(reactor, self.0.try_clone()?)
+    }
+
+    /// Where this listens, with the port that the kernel picked.
+    ///
+    /// # Errors
+    ///
+    /// `ENOBUFS` if the kernel is out of memory.
+    #[doc(alias = "local_addr")]
+    pub fn local_address(&self) -> Result<SocketAddr> {
+        self.0.local_address()
+    }
+}
+
+impl TcpStream {
+    /// Connects, and parks until the handshake is over. For a host's name, see
+    /// [`connect_by_name`](Self::connect_by_name).
+    ///
+    /// # Errors
+    ///
+    /// `ECONNREFUSED` if nobody listens there, and `ETIMEDOUT` after minutes of silence.
+    pub async fn connect(reactor: &Reactor, to: SocketAddr) -> Result<Self> {
+        let stream = Self::adopt(reactor, tcp::socket(to, Mode::NonBlocking)?.connect(to)?)?;
+        stream.registration().watch_now(Interest::all())?;
+        stream.registration().ready(Interest::WRITE).await?;
+        stream.socket().take_error()?;
+        Ok(stream)
+    }
+
+    /// Takes charge of a socket that is already non-blocking. Its options stay as they are.
+    ///
+    /// # Errors
+    ///
+    /// `ERANGE` if the loop's mechanism has no room for it.
+    pub fn from_socket(reactor: &Reactor, socket: Stream) -> Result<Self> {
+        // It may be a Unix socket, so a short read proves nothing.
+        let stream = Self(Registered::new(reactor, socket.fd(), socket)?);
+        stream.registration().watch_now(Interest::all())?;
+        Ok(stream)
+    }
+
+    /// For a socket that is known to be TCP's.
+    pub(in crate::reactor) fn adopt(reactor: &Reactor, socket: Stream) -> Result<Self> {
+        let stream = Self(Registered::new(reactor, socket.fd(), socket)?);
+        stream.registration().trust_short_reads();
+        Ok(stream)
+    }
+
+    stream_methods!();
+
+    /// Our end's address.
+    ///
+    /// # Errors
+    ///
+    /// `EAFNOSUPPORT` if it was made from a socket of another family.
+    #[doc(alias = "local_addr")]
+    pub fn local_address(&self) -> Result<SocketAddr> {
+        self.socket().local_address()
+    }
+
+    /// The other end's address.
+    ///
+    /// # Errors
+    ///
+    /// `ENOTCONN`, or on macOS `EINVAL`, once the peer has reset. [`TcpListener::accept_from`] has
+    /// no such race.
+    #[doc(alias = "peer_addr")]
+    pub fn peer_address(&self) -> Result<SocketAddr> {
+        self.socket().peer_address()
+    }
+
+    /// Says whether small writes go out at once, as they do unless this turns it off.
+    ///
+    /// # Errors
+    ///
+    /// On macOS, `EINVAL` once the peer has reset.
+    pub fn set_nodelay(&self, is_on: bool) -> Result<()> {
+        self.socket().set_nodelay(is_on)
+    }
+
+    /// Whether small writes go out at once.
+    ///
+    /// # Errors
+    ///
+    /// `EOPNOTSUPP` if it was made from a socket of another family.
+    pub fn nodelay(&self) -> Result<bool> {
+        self.socket().nodelay()
+    }
+
+    /// Has the kernel probe a silent peer, or with `None`, not.
+    ///
+    /// # Errors
+    ///
+    /// `EINVAL` unless the times are from 1 to 32767 seconds and the probes from 1 to 127, and on
+    /// macOS once the peer has reset.
+    pub fn set_keepalive(&self, keepalive: Option<Keepalive>) -> Result<()> {
+        self.socket().set_keepalive(keepalive)
+    }
+
+    /// How the kernel probes a silent peer, if it does.
+    ///
+    /// # Errors
+    ///
+    /// `EOPNOTSUPP` if it was made from a socket of another family.
+    pub fn keepalive(&self) -> Result<Option<Keepalive>> {
+        self.socket().keepalive()
+    }
+}

@@ -1,0 +1,10 @@
+//! Child processes for tasks: starting one, talking to it through pipes, and awaiting its end.
+//!
+//! The end of each child is a descriptor for the selector: a pidfd on Linux, and on macOS a kqueue
+//! with an `EVFILT_PROC` registration. So it takes no thread, and no handler for SIGCHLD.
+
+mod child;
+mod command;
+
+pub use self::child::{Child, Output, PipeReader, PipeWriter};
+pub use self::command::{Command, Stdio};

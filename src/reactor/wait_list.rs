@@ -1,0 +1,91 @@
+//! The futures that are parked on one thing, oldest first.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use core::mem::replace;
+
+use super::park::Parked;
+
+/// Names one future's place in a [`WaitList`], so that it can leave when it is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WaiterId(u64);
+
+impl WaiterId {
+    /// The one place that all calls of a `poll_` method share, as they have no future to hold an id.
+    pub const POLLED: Self = Self(0);
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+type Waiter = (WaiterId, Parked);
+
+/// Most things only ever have one waiter at a time, and that needs no allocation.
+#[derive(Default)]
+pub struct WaitList {
+    first: Option<Waiter>,
+    /// In the order of their ids. It is empty unless there is a `first`.
+    #[expect(clippy::box_collection, reason = "every socket has two lists, and few need this")]
+    rest: Option<Box<VecDeque<Waiter>>>,
+}
+
+impl WaitList {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    #[inline]
+    pub fn contains(&self, id: WaiterId) -> bool {
+        self.first.as_ref().is_some_and(|first| first.0 == id || self.position(id).is_ok())
+    }
+
+    /// Adds the waiter, or if it is there, gives back how it was to be woken until now.
+    #[inline]
+    pub fn insert(&mut self, id: WaiterId, parked: Parked) -> Option<Parked> {
+        match &mut self.first {
+            None => self.first = Some((id, parked)),
+            Some(first) if first.0 == id => return Some(replace(&mut first.1, parked)),
+            Some(_) => return self.insert_in_rest(id, parked),
+        }
+        None
+    }
+
+    fn insert_in_rest(&mut self, id: WaiterId, parked: Parked) -> Option<Parked> {
+        let position = self.position(id);
+        let rest = self.rest.get_or_insert_default();
+        match position {
+            Ok(position) => return Some(replace(&mut rest[position].1, parked)),
+            Err(position) => rest.insert(position, (id, parked)),
+        }
+        None
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: WaiterId) -> Option<Parked> {
+        if self.first.as_ref()?.0 == id {
+            return self.pop();
+        }
+        let position = self.position(id).ok()?;
+        self.rest.as_mut()?.remove(position).map(|(_, parked)| parked)
+    }
+
+    /// Takes the oldest.
+    #[inline]
+    pub fn pop(&mut self) -> Option<Parked> {
+        let second = self.rest.as_mut().and_then(|rest| rest.pop_front());
+        replace(&mut self.first, second).map(|(_, parked)| parked)
+    }
+
+    /// Takes them all.
+    #[inline]
+    pub fn drain(&mut self) -> impl Iterator<Item = Parked> {
+        core::iter::from_fn(|| self.pop())
+    }
+
+    /// Where `id` is in `rest`, or else where it belongs.
+    fn position(&self, id: WaiterId) -> Result<usize, usize> {
+        self.rest.as_ref().map_or(Err(0), |rest| rest.binary_search_by_key(&id, |waiter| waiter.0))
+    }
+}
