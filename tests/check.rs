@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixListener;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
@@ -81,6 +82,24 @@ fn our_own_servers_pass() {
     for options in ["", "--raw", "--model tasks", "--model procs"] {
         let server = Server::start(rawloop(&format!("servers 0 --quiet {options}")));
         assert_eq!(failed_cases(server.port, ""), [], "{options}");
+    }
+}
+
+#[test]
+fn socat_with_cat_passes() {
+    if has_program("socat") {
+        let port = lasting_port();
+        let listen = format!("TCP-LISTEN:{port},bind=127.0.0.1,reuseaddr,fork");
+        let mut socat = Command::new("socat")
+            .args([&listen, "EXEC:cat"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("socat listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let ran = run(rawloop(&format!("check 127.0.0.1:{port}")), b"");
+        socat.kill().unwrap();
+        socat.wait().unwrap();
+        assert_eq!(ran.code, Some(0), "{ran:?}");
     }
 }
 

@@ -25,7 +25,9 @@ pub const LESSONS: [&str; 11] = [
 /// Makes a test of each function for each lesson that the binary can run. Twins share a test.
 macro_rules! for_lessons {
     ($($test:ident),*) => {
-        $(for_lessons!(@each $test: iterative fork threads select poll epoll epoll_et uring tasks);)*
+        $(for_lessons!(@each $test:
+            iterative fork threads select poll epoll epoll_et uring tasks
+        );)*
     };
     (@each $test:ident: $($lesson:ident)*) => {
         mod $test {$(

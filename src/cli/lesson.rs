@@ -100,8 +100,8 @@ fn explain(name: &str, port: u16, error: Errno) -> Error {
         }
         Errno::EPERM | Errno::ENOSYS | Errno::EINVAL if name == "uring" => {
             Error::new(format_args!(
-                "the lesson uring needs Linux 6.1 with io_uring allowed, and got {error}; its sibling \
-             here is: rawloop lesson epoll"
+                "the lesson uring needs Linux 6.1 with io_uring allowed, and got {error}; \
+                 its sibling here is: rawloop lesson epoll"
             ))
         }
         _ => Error::new(format_args!("the lesson {name} cannot go on: {error}")),

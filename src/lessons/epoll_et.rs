@@ -109,8 +109,8 @@ fn epoll_event(fd: Fd, events: EpollFlags) -> EpollEvent {
     EpollEvent { events, data: fd.raw() as u64 }
 }
 
-/// Gives a client one turn. Until it has nothing left, no new event need come. But a flood never
-/// has nothing left, so the turn also ends when the budget is spent.
+/// Gives a client one turn. No event will come for bytes that we leave unread, so the turn goes on
+/// until there are none. A flood always has more, so it also ends when the budget is spent.
 fn drain(client: &mut Client) -> Result<Next> {
     for _ in 0..BUDGET {
         match serve(client)? {

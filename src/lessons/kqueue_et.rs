@@ -113,8 +113,8 @@ fn change(fd: Fd, filter: Filter, flags: KeventFlags) -> Kevent {
     Kevent { ident: fd.raw() as u64, filter, flags, fflags: 0, data: 0, udata: 0 }
 }
 
-/// Gives a client one turn. Until it has nothing left, no new event need come. But a flood never
-/// has nothing left, so the turn also ends when the budget is spent.
+/// Gives a client one turn. No event will come for bytes that we leave unread, so the turn goes on
+/// until there are none. A flood always has more, so it also ends when the budget is spent.
 fn drain(client: &mut Client) -> Result<Next> {
     for _ in 0..BUDGET {
         match serve(client)? {

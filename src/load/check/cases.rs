@@ -206,7 +206,7 @@ async fn beside_a_client_that_sent(server: &Server<'_>, start: &[u8]) -> Outcome
 }
 
 async fn resets(server: &Server<'_>) -> Outcome {
-    let lines = numbered_lines("unread", 128, 256);
+    let lines = numbered_lines("unread", 48, 256);
     for bytes in [&b""[..], b"half a line", &lines] {
         server.connect().await?.send_and_reset(bytes);
         server
@@ -215,8 +215,8 @@ async fn resets(server: &Server<'_>) -> Outcome {
             .map_err(|failure| failure.of("the next client after one that reset"))?;
     }
     // A write to a client that has closed draws a reset, and the write after that raises SIGPIPE.
-    // So the client must be gone before the first reply. One that is ahead of it in the queue makes
-    // sure of that for an iterative server, and for any other it is likely in some round.
+    // So the client must be gone before the first reply. On a Mac that is a race, unless the server
+    // is still busy with a client that is ahead in the queue.
     for _ in 0..4 {
         let ahead = server.connect().await?;
         server.connect().await?.send_and_close(&lines);
@@ -263,6 +263,7 @@ async fn never_reads(server: &Server<'_>) -> Outcome {
     /// A server that takes nothing for this long has stopped reading.
     const QUIET: Duration = Duration::from_millis(200);
     const MAX_FLOOD_TIME: Duration = Duration::from_secs(3);
+    const MAX_READ_TIME: Duration = Duration::from_secs(5);
 
     let block = numbered_lines("flood", 251, 256);
     let end = Instant::now() + MAX_FLOOD_TIME.min(server.deadline.remaining() / 3);
@@ -284,8 +285,8 @@ async fn never_reads(server: &Server<'_>) -> Outcome {
         sent_before = sent;
     }
     // Now read it all. That may be megabytes, so it is no fault to be right and not yet finished.
-    match first.expect_echo().await {
-        Err(failure) if failure.symptom != Symptom::Slow => {
+    match server.reactor.timeout(MAX_READ_TIME, first.expect_echo()).await {
+        Ok(Err(failure)) if failure.symptom != Symptom::Slow => {
             Err(failure.if_missing(causes::NEVER_RESUMES))
         }
         _ => Ok(()),

@@ -114,7 +114,7 @@ pub const NO_BACKPRESSURE: Cause = Cause {
 };
 
 pub const NEVER_RESUMES: Cause = Cause {
-    text: "it takes a full socket for an error, or never waits for room to write the rest",
+    text: "it takes a full socket for an error, never waits for room, or deadlocks on a full pipe",
     chapter: POLL,
 };
 

@@ -138,16 +138,17 @@ impl Client<'_> {
         self.sent.get()
     }
 
-    /// Sends as much of `bytes` as the kernel takes at once, and closes with a FIN.
+    /// Sends as much of `bytes` as the kernel takes at once, and closes. Linux holds the bytes back
+    /// until then, so that they arrive with the FIN and no reply can come first.
     pub fn send_and_close(self, bytes: &[u8]) {
-        let _ = self.stream.socket().send(bytes);
+        let _ = self.stream.socket().send_more(bytes);
     }
 
-    /// The same, with a reset.
+    /// Sends as much of `bytes` as the kernel takes at once, and closes with a reset.
     pub fn send_and_reset(self, bytes: &[u8]) {
+        let _ = self.stream.socket().send(bytes);
         // On macOS this fails if the server has reset first, which is as good.
         let _ = self.stream.socket().reset_on_close();
-        self.send_and_close(bytes);
     }
 
     /// Another client is served, whatever this one has done.
