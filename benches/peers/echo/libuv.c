@@ -1,9 +1,9 @@
 /* An echo server on libuv. All clients read into one buffer, and a reply is tried at once. Only
  * what the socket refuses is copied, and that client is not read until it has gone. */
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <uv.h>
+
+#include "listen.h"
 
 static void on_read(uv_stream_t *client, ssize_t count, const uv_buf_t *buffer);
 
@@ -42,25 +42,28 @@ static void on_read(uv_stream_t *client, ssize_t count, const uv_buf_t *buffer)
     }
 }
 
+/* libuv's type for a Unix socket is the pipe. */
+static uv_stream_t *new_stream(uv_handle_type type)
+{
+    void *stream = malloc(uv_handle_size(type));
+    check(type == UV_TCP ? uv_tcp_init(uv_default_loop(), stream) : uv_pipe_init(uv_default_loop(), stream, 0), "init");
+    return stream;
+}
+
 static void on_connection(uv_stream_t *listener, int status)
 {
-    uv_stream_t *client = malloc(sizeof(uv_tcp_t));
-    uv_tcp_init(listener->loop, (uv_tcp_t *)client);
+    uv_stream_t *client = new_stream(listener->type);
     if (status < 0 || uv_accept(listener, client) < 0 || uv_read_start(client, lend_buffer, on_read) < 0)
         finish(client);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    uv_tcp_t listener;
-    struct sockaddr_in address;
-    int length = sizeof address;
     signal(SIGPIPE, SIG_IGN);
-    uv_ip4_addr("127.0.0.1", 0, &address);
-    if (uv_tcp_init(uv_default_loop(), &listener) || uv_tcp_bind(&listener, (struct sockaddr *)&address, 0) ||
-        uv_tcp_nodelay(&listener, 1) || uv_listen((uv_stream_t *)&listener, 4096, on_connection) ||
-        uv_tcp_getsockname(&listener, (struct sockaddr *)&address, &length))
-        return 1;
-    fprintf(stderr, "libuv: listening on port %d\n", ntohs(address.sin_port));
+    const char *path = unix_path(argc, argv);
+    void *listener = new_stream(path ? UV_NAMED_PIPE : UV_TCP);
+    int socket = listen_at(path);
+    check(path ? uv_pipe_open(listener, socket) : uv_tcp_open(listener, socket), "open");
+    check(uv_listen(listener, 4096, on_connection), "uv_listen");
     return uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

@@ -1,12 +1,15 @@
 //! An echo server on monoio: one thread on io_uring, and a task for each client.
 
+mod listen;
+
 use std::io;
 
 use monoio::io::{AsyncReadRent, AsyncWriteRentExt};
-use monoio::net::{ListenerOpts, TcpListener, TcpStream};
+use monoio::net::{TcpListener, UnixListener};
 
-async fn echo(mut client: TcpStream) -> io::Result<()> {
-    client.set_nodelay(true)?;
+use self::listen::{Listener, listen};
+
+async fn echo(mut client: impl AsyncReadRent + AsyncWriteRentExt) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(64 * 1024);
     loop {
         let (count, filled) = client.read(buffer).await;
@@ -22,11 +25,19 @@ async fn echo(mut client: TcpStream) -> io::Result<()> {
 fn main() -> io::Result<()> {
     let builder = monoio::RuntimeBuilder::<monoio::IoUringDriver>::new();
     builder.with_entries(4096).build()?.block_on(async {
-        let options = ListenerOpts::new().backlog(4096);
-        let listener = TcpListener::bind_with_config("127.0.0.1:0", &options)?;
-        eprintln!("monoio: listening on port {}", listener.local_addr()?.port());
-        loop {
-            monoio::spawn(echo(listener.accept().await?.0));
+        match listen()? {
+            Listener::Tcp(listener) => {
+                let listener = TcpListener::from_std(listener)?;
+                loop {
+                    monoio::spawn(echo(listener.accept().await?.0));
+                }
+            }
+            Listener::Unix(listener) => {
+                let listener = UnixListener::from_std(listener)?;
+                loop {
+                    monoio::spawn(echo(listener.accept().await?.0));
+                }
+            }
         }
     })
 }
