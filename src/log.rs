@@ -45,6 +45,11 @@ impl Log {
         let _ = write!(self, "{text}");
         self.end_line();
     }
+    /// Makes room for a few lines now.
+    pub(crate) fn reserve(&mut self) {
+        self.text.reserve(PIPE_BUF);
+    }
+
     /// Adds to the current line.
     pub fn push(&mut self, text: &str) -> &mut Self {
         self.text.push_str(text);
@@ -57,6 +62,7 @@ impl Log {
     }
 
     /// Ends the current line.
+    #[inline]
     pub fn end_line(&mut self) {
         self.text.push('\n');
         // If this line has made the text too long for one write, the lines before it go now.

@@ -31,12 +31,13 @@ const ANY_CHILD: Pid = Pid(-1);
 /// So safe code gets this only from our own entry point, in a program that has neither.
 #[derive(Clone, Copy, Debug)]
 pub struct Forks {
-    fork: fn() -> Result<ForkResult>,
+    /// A libc's `fork`, to call in place of the syscall.
+    libc_fork: Option<fn() -> Result<ForkResult>>,
 }
 
 impl Forks {
     /// For a program that [`main!`](crate::main) has started.
-    pub(crate) const RAW: Self = Self { fork: os::process::fork };
+    pub(crate) const RAW: Self = Self { libc_fork: None };
 
     /// For a program that has a libc, whose `fork` is then used.
     ///
@@ -47,7 +48,7 @@ impl Forks {
     /// through this crate: those are closed, and their owners do not know it.
     #[inline]
     pub unsafe fn with_libc() -> Self {
-        Self { fork: libc_fork }
+        Self { libc_fork: Some(libc_fork) }
     }
 
     /// Copies the process: its memory page by page as either side writes, and its descriptors,
@@ -57,13 +58,17 @@ impl Forks {
     /// macOS the child cannot start threads, and on Linux it cannot use its parent's io_uring.
     ///
     /// <https://man7.org/linux/man-pages/man2/fork.2.html>
+    #[inline(always)]
     pub fn fork(self) -> Result<ForkResult> {
         if maybe_alive().is_empty() {
             let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
             // If another thread was first, its table is the one.
             let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
         }
-        let result = (self.fork)()?;
+        let result = match self.libc_fork {
+            None => os::process::fork()?,
+            Some(fork) => fork()?,
+        };
         match result {
             ForkResult::Parent(child) => mark(child, true),
             ForkResult::Child if IS_DEPTH_TRACKED.load(Relaxed) => {

@@ -77,6 +77,7 @@ impl Fd {
     /// # Safety
     ///
     /// Nothing may use or close this descriptor afterwards.
+    #[inline(always)]
     pub(crate) unsafe fn close(self) {
         // SAFETY: no memory is passed, and the caller gives the descriptor up.
         let _ = unsafe { syscall!(close, self) };
@@ -206,6 +207,7 @@ impl Deref for OwnedFd {
 }
 
 impl Drop for OwnedFd {
+    #[inline(always)]
     fn drop(&mut self) {
         if self.fd() != Fd::NONE {
             // SAFETY: this was the only owner.

@@ -106,12 +106,15 @@ pub fn is_low() -> bool {
 
 /// Makes room for `additional` more items, or fails with `ENOMEM` if memory [is low](is_low).
 /// Use it wherever somebody else decides the size, since `Vec` by itself would end the process.
-#[inline]
+#[inline(always)]
 pub fn try_reserve<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
+    let has_room = items.capacity() - items.len() >= additional;
+    if has_room { Ok(()) } else { try_grow(items, additional) }
+}
+
+#[inline(never)]
+fn try_grow<T>(items: &mut Vec<T>, additional: usize) -> Result<()> {
     let capacity = items.capacity();
-    if capacity - items.len() >= additional {
-        return Ok(());
-    }
     if items.try_reserve(additional).is_err() || is_low() {
         items.shrink_to(capacity);
         return Err(Errno::ENOMEM);

@@ -141,6 +141,7 @@ impl fmt::Display for Pid {
 /// cannot repeat output that its parent had buffered before the fork.
 ///
 /// <https://man7.org/linux/man-pages/man2/_exit.2.html>
+#[inline(always)]
 pub fn exit(code: ExitCode) -> ! {
     loop {
         os::process::exit(code.0.into());

@@ -107,6 +107,7 @@ impl Acceptor {
     }
 
     /// Closes this process's copy of the listener.
+    #[inline(always)]
     pub fn close(&mut self) {
         self.listener = None;
     }

@@ -192,7 +192,9 @@ impl<P: Protocol> Connection<P> {
         let held = self.pending.as_deref().map_or(&[][..], |pending| &pending.input);
         debug_assert!(held.len() <= MAX_UNCONSUMED_BYTES, "there must be room left to read into");
         let count = socket.recv(&mut context.buffer[held.len()..])?;
-        context.buffer[..held.len()].copy_from_slice(held);
+        if !held.is_empty() {
+            context.buffer[..held.len()].copy_from_slice(held);
+        }
         context.on_read(socket.fd(), count);
         self.last_read = count as u32;
         let source = Source::Buffer { length: held.len() + count, has_ended: count == 0 };
@@ -233,6 +235,14 @@ impl<P: Protocol> Connection<P> {
         self.has_progressed |= response.is_progress;
         self.may_splice = response.may_splice;
         self.is_closing = matches!(response.after, AfterSend::Close);
+        let is_all_done = sent == response.reply.len()
+            && response.file.is_none()
+            && response.unconsumed.is_empty()
+            && matches!(response.after, AfterSend::Read | AfterSend::Close);
+        if is_all_done {
+            self.pending = None;
+            return Ok(());
+        }
         let pending = Pending {
             output: memory::try_copy(&response.reply[sent..])?,
             sent: 0,
@@ -240,7 +250,7 @@ impl<P: Protocol> Connection<P> {
             after: if self.is_closing { AfterSend::Read } else { response.after },
             input: memory::try_copy(response.unconsumed)?,
         };
-        self.pending = if pending.is_empty() { None } else { Some(Box::new(pending)) };
+        self.pending = Some(Box::new(pending));
         Ok(())
     }
 

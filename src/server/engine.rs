@@ -90,6 +90,25 @@ impl<'a> Engine<'a> {
         control: Option<Control>,
         counters: Counters,
     ) -> Result<()> {
+        /// A variable of this type makes its function's frame end at the edge of a page.
+        #[repr(align(4096))]
+        struct PageAligned;
+
+        // After each fork of `procs`, both sides copy every page of stack that they write. From the
+        // edge of a page on, the instance and all the frames below it fit in one.
+        let aligned = PageAligned;
+        core::hint::black_box(&aligned);
+        self.run_instance(protocol, listener, control, counters)
+    }
+
+    #[inline(never)]
+    fn run_instance<P: Protocol>(
+        &mut self,
+        protocol: P,
+        listener: Listener,
+        control: Option<Control>,
+        counters: Counters,
+    ) -> Result<()> {
         let instance =
             Instance::new(self.settings, self.spin, protocol, listener, control, counters);
         let mut instance = instance.cannot("map memory")?;
@@ -103,6 +122,7 @@ impl<'a> Engine<'a> {
         result
     }
 
+    /// Each driver is `#[inline(never)]`, so that none has the others' variables in its frame.
     fn run_model<P: Protocol>(&mut self, instance: &mut Instance<'_, P>) -> Result<()> {
         let model = self.model;
         let waited = match model {

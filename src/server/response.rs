@@ -78,7 +78,7 @@ impl<'a> Response<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn new(session: Session<'a>, action: NextAction, has_more_to_see: bool) -> Result<Self> {
         let unconsumed = session.input();
         let is_progress = session.is_active;

@@ -273,7 +273,7 @@ impl<'a> Session<'a> {
     }
 
     /// The bytes to send, and the file to send after them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_reply(self) -> Result<(&'a [u8], Option<FilePart>)> {
         if self.scratch.flushes_log_first {
             self.scratch.log.flush();

@@ -10,6 +10,7 @@ use crate::{OwnedFd, Result};
 pub(crate) const PID_LIMIT: usize = 1 << 22;
 
 /// The child knows itself by a result of zero.
+#[inline(always)]
 pub(crate) fn fork() -> Result<ForkResult> {
     Ok(match cpu::fork()? {
         0 => ForkResult::Child,
@@ -50,6 +51,7 @@ pub(crate) fn exit_fd(child: Pid) -> Result<Option<OwnedFd>> {
 }
 
 /// The call named `exit` ends one thread. C's `_exit` is `exit_group`.
+#[inline(always)]
 pub(crate) fn exit(code: u32) {
     // SAFETY: no memory is passed.
     let _ = unsafe { syscall!(exit_group, code) };

@@ -25,7 +25,7 @@ impl Echo {
     pub fn new(is_raw: bool, is_quiet: bool, cost: Option<Cost>) -> Self {
         // `memchr` stores its choice of code on first use. Were that after a fork, each child would
         // copy a page for it.
-        core::hint::black_box((complete(b"\n"), pieces(b"\n").count()));
+        core::hint::black_box((complete(b"-"), pieces(b"\n").count()));
         Self { is_raw, log: (!is_quiet).then(TrafficLog::default), cost }
     }
 
@@ -100,7 +100,12 @@ fn pay_for_a_turn(cost: &Cost, lines: &[u8], session: &mut Session<'_>) -> usize
 }
 
 /// How much of `bytes` is whole lines and whole pieces.
+#[inline]
 fn complete(bytes: &[u8]) -> usize {
+    // Most reads end with a line, and need no search.
+    if matches!(bytes.last(), None | Some(b'\n')) {
+        return bytes.len();
+    }
     let lines = memchr::memrchr(b'\n', bytes).map_or(0, |newline| newline + 1);
     bytes.len() - (bytes.len() - lines) % PIECE_BYTES
 }

@@ -8,6 +8,7 @@ use crate::server::blocking;
 use crate::server::instance::Instance;
 use crate::server::protocol::Protocol;
 
+#[inline(never)]
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     while let Some(client) = instance.acceptor.next_client() {
         blocking::serve(client, &mut instance.context);

@@ -52,6 +52,7 @@ impl ClientQueue {
 
 const DEFAULT_POOL_SIZE: usize = 16;
 
+#[inline(never)]
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     let runtime = instance.settings.runtime;
     let size = instance.settings.pool_size.map_or(DEFAULT_POOL_SIZE, usize::from);

@@ -47,6 +47,7 @@ struct ReadinessLoop<'a, 'b, P: Protocol> {
     idle: IdleTimers,
 }
 
+#[inline(never)]
 pub fn run<P: Protocol>(
     instance: &mut Instance<'_, P>,
     mechanism: Mechanism,

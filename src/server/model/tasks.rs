@@ -99,6 +99,7 @@ async fn sleep_in_pool<P>(shared: &Shared<P>, span: Duration) {
     }
 }
 
+#[inline(never)]
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     let mut event_loop = EventLoop::new()?;
     let mut context = instance.context.try_clone()?;

@@ -14,6 +14,7 @@ use crate::server::instance::Instance;
 use crate::server::protocol::Protocol;
 use crate::stop;
 
+#[inline(never)]
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
     let runtime = instance.settings.runtime;
     let closed = Arc::new(ClientClosed::default());

@@ -107,6 +107,7 @@ pub fn open() -> core::result::Result<Ring, String> {
     })
 }
 
+#[inline(never)]
 pub fn run<P: Protocol>(instance: &mut Instance<'_, P>, mut ring: Ring) -> Result<()> {
     let accepting = match instance.settings.sharing() {
         None | Some(Accept::ReusePort) => {
