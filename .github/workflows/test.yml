@@ -22,3 +22,29 @@ jobs:
       - run: cargo test --release
       # Unoptimised code imports more from the system, so it is linked and started too.
       - run: cargo run -- --version
+      - run: .ci/exercises
+
+  lint:
+    strategy:
+      fail-fast: false
+      matrix:
+        # Each system has code that the other does not compile.
+        runner: [ubuntu-24.04, macos-15]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install stable --profile default && rustup default stable
+      - run: .ci/lint
+
+  oldest-rust:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - name: Install the rust-version of Cargo.toml
+        run: |
+          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+          rustup toolchain install "$version" --profile minimal
+          rustup default "$version"
+      - run: cargo test --release --locked

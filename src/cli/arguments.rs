@@ -16,6 +16,8 @@ use crate::log::Escaped;
 pub struct Arguments<'a> {
     command: &'static Command,
     given: Vec<Given<'a>>,
+    /// The options that an alias brings, for [`default`](Self::default).
+    defaults: Vec<Given<'a>>,
     /// The words that are no options, in order.
     pub positionals: Vec<&'a [u8]>,
 }
@@ -29,7 +31,8 @@ struct Given<'a> {
 
 impl<'a> Arguments<'a> {
     pub fn parse(command: &'static Command, words: &[&'a [u8]]) -> Result<Self> {
-        let mut this = Self { command, given: Vec::new(), positionals: Vec::new() };
+        let mut this =
+            Self { command, given: Vec::new(), defaults: Vec::new(), positionals: Vec::new() };
         let mut words = Options::new(words.iter().copied());
         loop {
             let typed = match words.next_arg() {
@@ -71,13 +74,14 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// Takes from `defaults` the options that have not been given here.
-    pub fn fall_back_on(&mut self, defaults: Self) {
-        for default in defaults.given {
-            if !self.has(default.option) {
-                self.given.push(default);
-            }
-        }
+    pub fn with_defaults(self, defaults: Self) -> Self {
+        Self { defaults: defaults.given, ..self }
+    }
+
+    /// The value that the command's alias has for an option, as `echoserverp` has for `--model`.
+    pub fn default(&self, option: &Opt) -> Option<Value<'a>> {
+        let found = self.defaults.iter().find(|given| given.option.synopsis == option.synopsis);
+        found.map(|given| given.value)
     }
 
     pub fn has(&self, option: &Opt) -> bool {

@@ -114,9 +114,8 @@ fn parse(mut words: Vec<&[u8]>) -> Result<Request<'_>> {
     if wants_help {
         return Ok(Request::Help(command));
     }
-    let mut arguments = Arguments::parse(command, &words)?;
-    arguments.fall_back_on(Arguments::parse(command, &meaning[1..])?);
-    Ok(Request::Run(command, arguments))
+    let defaults = Arguments::parse(command, &meaning[1..])?;
+    Ok(Request::Run(command, Arguments::parse(command, &words)?.with_defaults(defaults)))
 }
 
 /// Removes the first word that is neither an option of every command nor the value of one.

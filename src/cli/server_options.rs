@@ -131,9 +131,14 @@ impl ServerOptions {
     }
 
     fn read_model(&mut self, arguments: &Arguments<'_>) -> Result<()> {
-        let by_flag = arguments.all(&MECHANISM).last().map(|flag| &flag.name.as_bytes()[2..]);
-        let name = by_flag.map(|name| Value::new("--model", name)).or(arguments.get(&MODEL)?);
+        let as_model = |flag: Value<'_>| Value::new("--model", &flag.name.as_bytes()[2..]);
+        let mut names = arguments.all(&MODEL).chain(arguments.all(&MECHANISM).map(as_model));
+        let name = names.next().or(arguments.default(&MODEL));
         let model = name.as_ref().map(Value::model).transpose()?.flatten();
+        for other in names {
+            let twice = "a server has one model, and two were given; bench compares several";
+            arguments.refuse_any(&[(other.model()? != model, twice)])?;
+        }
         if let Some(name) = name.filter(|_| model.is_some()) {
             self.server.model_named(name.text()?)?;
         }
