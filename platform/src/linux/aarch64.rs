@@ -17,6 +17,9 @@ use crate::{Fd, Result};
 ///
 /// The linker puts `__ehdr_start` at the ELF header. Reached by its distance from here, it tells
 /// where the program has been loaded.
+///
+/// The kernel starts the stack at a random place in a page. We move down to that page's edge, or
+/// chance would decide how many pages each forked child has to copy for the same few frames.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! start_symbol {
@@ -30,6 +33,7 @@ macro_rules! start_symbol {
             "mov x0, x19",
             "bl {relocate}",
             "mov x0, sp",
+            "and sp, x0, #-4096",
             "mov x1, x19",
             "bl {enter}",
             relocate = sym $crate::elf::relocate,

@@ -18,6 +18,9 @@ use crate::{Fd, Result};
 ///
 /// The linker puts `__ehdr_start` at the ELF header. Reached by its distance from here, it tells
 /// where the program has been loaded.
+///
+/// The kernel starts the stack at a random place in a page. We move down to that page's edge, or
+/// chance would decide how many pages each forked child has to copy for the same few frames.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! start_symbol {
@@ -29,6 +32,7 @@ macro_rules! start_symbol {
             "lea rdi, [rip + __ehdr_start]",
             "call {relocate}",
             "mov rdi, rsp",
+            "and rsp, -4096",
             "lea rsi, [rip + __ehdr_start]",
             "call {enter}",
             relocate = sym $crate::elf::relocate,
