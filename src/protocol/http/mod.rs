@@ -8,6 +8,7 @@
 //! Only a script reads a request's body. Any other request that has one is the connection's last.
 
 mod access_log;
+pub mod body;
 mod cache;
 mod cgi;
 mod clock;

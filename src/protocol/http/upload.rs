@@ -5,12 +5,12 @@
 
 use alloc::vec::Vec;
 
-use httparse::Status::{Complete, Partial};
 use rawloop_platform::file::File;
 use rawloop_platform::memory;
 
+use super::body::BodyParser;
 use super::config::HttpConfig;
-use super::request::{Body, MAX_FIELDS, MAX_HEAD_BYTES};
+use super::request::{Body, MAX_HEAD_BYTES};
 use super::status::{HttpError, Result, Status};
 use crate::server::Session;
 
@@ -26,17 +26,7 @@ const CANNOT_SPOOL: HttpError =
 /// A body on its way in.
 pub struct Upload {
     pub body: StoredBody,
-    expected: Expected,
-}
-
-/// What comes next on the connection (RFC 9112, sections 6 and 7.1).
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Expected {
-    Data { bytes_left: u64, is_chunk: bool },
-    ChunkSize,
-    ChunkEnd,
-    Trailers,
-    Nothing,
+    parser: BodyParser,
 }
 
 /// The bytes of a body. Once it is whole, they are all in `file` or else all in `buffer`.
@@ -49,17 +39,17 @@ pub struct StoredBody {
 
 impl Upload {
     pub fn new(framing: Body) -> Self {
-        let expected = match framing {
-            Body::Absent => Expected::Nothing,
-            Body::Length(bytes_left) => Expected::Data { bytes_left, is_chunk: false },
-            Body::Chunked => Expected::ChunkSize,
+        let parser = match framing {
+            Body::Absent => BodyParser::with_length(0),
+            Body::Length(length) => BodyParser::with_length(length),
+            Body::Chunked => BodyParser::chunked(),
         };
-        Self { body: StoredBody::default(), expected }
+        Self { body: StoredBody::default(), parser }
     }
 
     /// Consumes what has come of the body. True once it is whole.
     pub fn receive(&mut self, session: &mut Session<'_>, config: &HttpConfig) -> Result<bool> {
-        while self.expected != Expected::Nothing {
+        while !self.parser.is_complete() {
             let input = session.input();
             match self.take_piece(input, config)? {
                 Some(length) => _ = session.consume(length),
@@ -76,45 +66,14 @@ impl Upload {
     }
 
     /// Takes what is expected from the start of `input`, and gives its length. `None` if more has
-    /// to come. Extensions and trailers are passed over.
+    /// to come.
     fn take_piece(&mut self, input: &[u8], config: &HttpConfig) -> Result<Option<usize>> {
-        let (length, next) = match (self.expected, input) {
-            (_, []) | (Expected::Nothing, _) | (Expected::ChunkEnd, [b'\r']) => return Ok(None),
-            (Expected::Data { bytes_left, is_chunk }, _) => {
-                let length = bytes_left.min(input.len() as u64);
-                self.body.append(&input[..length as usize], &config.cgi.temporary_dir)?;
-                let next = match bytes_left - length {
-                    0 if is_chunk => Expected::ChunkEnd,
-                    0 => Expected::Nothing,
-                    bytes_left => Expected::Data { bytes_left, is_chunk },
-                };
-                (length as usize, next)
-            }
-            (Expected::ChunkEnd, [b'\r', b'\n', ..]) => (2, Expected::ChunkSize),
-            // httparse would take a line with no digits for a zero.
-            (Expected::ChunkSize, [first, ..]) if first.is_ascii_hexdigit() => {
-                match httparse::parse_chunk_size(input).or(Err(BAD_BODY))? {
-                    Partial => return Ok(None),
-                    Complete((length, 0)) => (length, Expected::Trailers),
-                    Complete((_, size)) if size > config.max_body_bytes - self.body.length => {
-                        return Err(LARGE_BODY);
-                    }
-                    Complete((length, bytes_left)) => {
-                        (length, Expected::Data { bytes_left, is_chunk: true })
-                    }
-                }
-            }
-            (Expected::ChunkEnd | Expected::ChunkSize, _) => return Err(BAD_BODY),
-            (Expected::Trailers, _) => {
-                let mut storage = [httparse::EMPTY_HEADER; MAX_FIELDS];
-                match httparse::parse_headers(input, &mut storage).or(Err(BAD_BODY))? {
-                    Partial => return Ok(None),
-                    Complete((length, _)) => (length, Expected::Nothing),
-                }
-            }
-        };
-        self.expected = next;
-        Ok(Some(length))
+        let Some(piece) = self.parser.next_piece(input).or(Err(BAD_BODY))? else { return Ok(None) };
+        self.body.append(piece.data, &config.cgi.temporary_dir)?;
+        if self.parser.announced_bytes() > config.max_body_bytes - self.body.length {
+            return Err(LARGE_BODY);
+        }
+        Ok(Some(piece.length))
     }
 }
 
