@@ -9,7 +9,9 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use rawloop::load::{Clients, Pid, RunLimit, Workload, family_cpu, family_footprint};
+use rawloop::load::{
+    Address, Clients, Exchange, Pid, RunLimit, Workload, family_cpu, family_footprint,
+};
 use rawloop_platform::signal::Signal;
 
 use crate::loads::Load;
@@ -101,12 +103,14 @@ impl Drop for Contender {
 
 /// The generator's side: a slice for each line of input, and a report of it.
 pub fn generate(workload: Workload, port: u16) {
-    let mut clients = Clients::open((Ipv4Addr::LOCALHOST, port).into(), workload).unwrap();
+    let server = Address::Ip((Ipv4Addr::LOCALHOST, port).into());
+    let mut clients = Clients::open(server, &Exchange::Echo, workload).unwrap();
     for _ in io::stdin().lines() {
         let measurement = clients.run(RunLimit::slice(SLICE)).unwrap();
+        assert_eq!(measurement.first_failure, None);
         println!(
             "{} {} {}",
-            measurement.lines,
+            measurement.replies,
             measurement.elapsed.as_secs_f64(),
             measurement.busy.as_secs_f64()
         );

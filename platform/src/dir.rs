@@ -1,4 +1,4 @@
-//! Folders and paths: listing one, stepping into one, and finding where a path really leads.
+//! Folders and paths: making one, listing one, stepping into one, and finding where a path leads.
 
 use alloc::vec::Vec;
 use core::ffi::CStr;
@@ -34,6 +34,21 @@ pub fn open_nofollow(dir: Option<&File>, path: &CStr) -> Result<File> {
 /// search it, and not to read it.
 pub fn open_to_search(dir: Option<&File>, path: &CStr) -> Result<File> {
     os::dir::open_to_search(dir.map_or(AT_FDCWD, |dir| dir.fd()), path)
+}
+
+/// Makes a folder, with the permission bits of `mode` that the umask allows.
+///
+/// <https://man7.org/linux/man-pages/man2/mkdir.2.html>
+pub fn mkdir(path: &CStr, mode: u32) -> Result<()> {
+    os::dir::mkdir(path, mode)
+}
+
+/// Removes a folder, which must be empty.
+///
+/// <https://man7.org/linux/man-pages/man2/rmdir.2.html>
+pub fn rmdir(path: &CStr) -> Result<()> {
+    // SAFETY: the kernel reads `path` up to its NUL.
+    unsafe { syscall!(unlinkat, AT_FDCWD, path, os::dir::AT_REMOVEDIR) }.map(drop)
 }
 
 /// The absolute path, free of links and of `..`, of what `path` leads to. On macOS that is opened

@@ -24,10 +24,43 @@ pub struct Footprint {
     /// On Linux a page that members share counts once, and page tables are left out. On macOS it is
     /// the sum of their physical footprints, which include page tables and compressed memory.
     pub memory: u64,
+    /// What the kernel keeps for its processes and threads, beside `memory`. macOS does not say.
+    pub kernel: Option<KernelMemory>,
     /// Over all its processes.
     pub threads: u64,
     /// The parent included.
     pub processes: u64,
+}
+
+/// The part of the kernel's memory that can be charged to a process. Sockets and the kernel's
+/// smaller records, such as `task_struct`, cannot.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct KernelMemory {
+    /// In bytes. Threads share them, and each process has its own.
+    pub page_tables: u64,
+    /// In bytes. Each thread has one, to run its syscalls on.
+    pub stacks: u64,
+}
+
+impl KernelMemory {
+    /// In bytes.
+    pub fn total(self) -> u64 {
+        self.page_tables + self.stacks
+    }
+}
+
+/// How much the whole machine has worked. Only the difference of two readings means anything.
+#[derive(Clone, Copy, Debug)]
+pub struct MachineCpu {
+    /// Over all its CPUs. On macOS it leaves out the processes of other users.
+    pub busy: Duration,
+    /// How many those are, whether or not this process may use them all.
+    pub cpus: u32,
+}
+
+/// Linux gives it in steps of 10 ms.
+pub fn machine_cpu() -> Result<MachineCpu> {
+    os::machine_cpu()
 }
 
 /// The time that a family has spent on a CPU, with that of threads and children that have ended.
@@ -38,11 +71,21 @@ pub fn family_cpu(parent: Pid) -> Result<Duration> {
     Ok(living.sum::<Duration>() + os::cpu(parent)? + os::reaped_cpu(parent)?)
 }
 
+/// Whether no member is running, or waiting for a CPU. Linux is asked about first threads only.
+pub fn is_family_asleep(parent: Pid) -> Result<bool> {
+    let is_running = |child| os::is_running(child) == Ok(true);
+    Ok(!os::is_running(parent)? && !os::children(parent)?.into_iter().any(is_running))
+}
+
 /// What a family holds now.
 pub fn family_footprint(parent: Pid) -> Result<Footprint> {
     let living = os::children(parent)?.into_iter().filter_map(|child| os::footprint(child).ok());
     Ok(living.fold(os::footprint(parent)?, |sum, child| Footprint {
         memory: sum.memory + child.memory,
+        kernel: sum.kernel.zip(child.kernel).map(|(sum, child)| KernelMemory {
+            page_tables: sum.page_tables + child.page_tables,
+            stacks: sum.stacks + child.stacks,
+        }),
         threads: sum.threads + child.threads,
         processes: sum.processes + child.processes,
     }))

@@ -11,13 +11,15 @@
 //!
 //! ```no_run
 //! use core::time::Duration;
-//! use rawloop::load::{Clients, RunLimit, Workload};
+//! use rawloop::load::{Address, Clients, Exchange, RunLimit, Workload};
 //!
 //! let workload = Workload { active: 10, ..Workload::new(1000) };
-//! let mut clients = Clients::open("127.0.0.1:15213".parse()?, workload)?;
+//! let server = Address::Ip("127.0.0.1:15213".parse()?);
+//! let mut clients = Clients::open(server, &Exchange::Echo, workload)?;
 //! for _ in 0..15 {
 //!     let slice = clients.run(RunLimit::slice(Duration::from_millis(100)))?;
-//!     println!("{} lines, p99 {:?}", slice.lines, slice.latencies.percentile(99));
+//!     assert_eq!(slice.first_failure, None);
+//!     println!("{} lines, p99 {:?}", slice.replies, slice.latencies.percentile(99.0));
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -30,8 +32,10 @@ pub(crate) mod report;
 pub use rawloop_platform::inspect::{Footprint, family_cpu, family_footprint};
 pub use rawloop_platform::limits::raise_descriptor_limit;
 pub use rawloop_platform::process::Pid;
+pub use rawloop_platform::socket::Address;
 
 pub use self::generator::{
-    Clients, Disconnect, ErrorKind, Histogram, LoadError, Measurement, RunLimit, Workload,
+    Clients, Disconnect, ErrorKind, Exchange, Failure, FailureKind, Histogram, HttpRequest,
+    LoadError, Measurement, RunLimit, Workload,
 };
 pub(crate) use self::harness::server_event::ServerEvent;

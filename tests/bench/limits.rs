@@ -75,7 +75,7 @@ fn refusals_by_the_kernel_are_named() {
     assert_no_score(&refused("?fork,clone", "EAGAIN:when=10+", "procs", 0)[0], "cannot fork");
     let rows = refused("connect", "EADDRNOTAVAIL:when=8+", "poll", 1);
     assert_no_score(&rows[0], "ports ran out after 7 connections");
-    assert_no_score(&rows[0], "20 are needed");
+    assert_no_score(&rows[0], "the load has 20");
 }
 
 #[test]

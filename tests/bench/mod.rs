@@ -1,10 +1,18 @@
 //! `rawloop bench`, against its own servers and against others.
 
+mod failures;
+mod figures;
+mod http;
 mod lifetime;
 mod limits;
+mod mock;
 mod output;
+mod real_servers;
+mod report;
 mod shapes;
 mod strangers;
+mod targets;
+mod usage;
 
 use std::process::Command;
 
@@ -30,6 +38,20 @@ fn rows(options: &str, code: i32) -> Vec<Value> {
     rows_of(rawloop(&format!("bench --json {options}")), code)
 }
 
+/// The one row of a run in which the server must have failed somebody.
+#[track_caller]
+fn faulty(options: &str) -> Value {
+    let [row] = <[Value; 1]>::try_from(rows(options, 1)).unwrap();
+    row
+}
+
+/// The kinds of error that a row has, with their counts.
+fn errors(row: &Value) -> Vec<(&str, u64)> {
+    let counts = row["errors"].as_object().unwrap().iter();
+    let counts = counts.map(|(kind, count)| (kind.as_str(), count.as_u64().unwrap()));
+    counts.filter(|&(_, count)| count > 0).collect()
+}
+
 /// The one row of a run, which must have a score.
 #[track_caller]
 fn scored(options: &str) -> Value {
@@ -46,5 +68,10 @@ fn number(row: &Value, key: &str) -> f64 {
 #[track_caller]
 fn assert_no_score(row: &Value, why: &str) {
     assert!(row["throughput"].is_null() && row["p99_us"].is_null(), "{row}");
+    assert_error(row, why);
+}
+
+#[track_caller]
+fn assert_error(row: &Value, why: &str) {
     assert!(row["error"].as_str().unwrap().contains(why), "{row}");
 }

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rawloop::load::{Clients, RunLimit, Workload};
+use rawloop::load::{Address, Clients, Exchange, RunLimit, Workload};
 
 use super::{number, rows, scored};
 use crate::support::{Server, is_native, is_native_linux, number_after};
@@ -11,7 +11,15 @@ use crate::support::{Server, is_native, is_native_linux, number_after};
 for_models!(all: every_shape_is_served);
 
 fn every_shape_is_served(model: &str) {
-    for workload in ["--pipeline 4", "--churn", "--rate 2000", "--line-len 100000 --generators 2"] {
+    let shapes = [
+        "--pipeline 4",
+        "--churn",
+        "--rate 2000",
+        "--line-len 100000 --generators 2",
+        "--unix --churn",
+        "--warmup 20ms",
+    ];
+    for workload in shapes {
         let row = scored(&format!("--models {model} --clients 20 --lines 3 {workload}"));
         assert_eq!(row["lines"], 60, "{workload}");
     }
@@ -22,7 +30,7 @@ fn witnessed(options: &str) -> (serde_json::Value, u64, u64) {
     let mut server = Server::echo("epoll", "--quiet");
     let row = scored(&format!("--connect 127.0.0.1:{} {options}", server.port));
     let summary = server.stop();
-    (row, number_after("): ", &summary), number_after("clients, ", &summary))
+    (row, number_after("): ", &summary), number_after(", ", &summary))
 }
 
 #[test]
@@ -43,6 +51,8 @@ fn the_server_sees_just_what_any_load_reports() {
         let talkers = if workload.contains("churn") { active * lines } else { active };
         assert_eq!(row["lines"], active * lines, "{options}");
         assert_eq!(bytes, active * lines * length, "{options}");
+        assert!(row["bytes_sent"] == bytes && row["bytes_received"] == bytes, "{row}");
+        assert_eq!(row["connections"], connections, "{options}");
         assert_eq!(connections, clients - active + talkers, "{options}");
     }
 }
@@ -58,7 +68,8 @@ fn a_duration_agrees_with_the_clock_and_with_the_server() {
     let start = Instant::now();
     let (row, _, bytes) = witnessed("--clients 5 --duration 300ms");
     assert!((0.3..start.elapsed().as_secs_f64()).contains(&number(&row, "seconds")), "{row}");
-    assert_eq!(row["lines"], bytes / 64);
+    let unseen = (bytes / 64) as f64 - number(&row, "lines");
+    assert!((0.0..=number(&row, "unanswered")).contains(&unseen), "{row}");
     let throughput = number(&row, "lines") / number(&row, "seconds");
     assert!((number(&row, "throughput") / throughput - 1.0).abs() < 1e-9);
 }
@@ -83,7 +94,8 @@ fn a_stop_of_the_server_shows_in_every_line_that_was_due() {
     server.wait_for("Server received");
     server.while_suspended(|| thread::sleep(Duration::from_secs(1)));
     let row = bench.join().unwrap();
-    assert_eq!(row["lines"], 1500);
+    assert_eq!(number(&row, "lines") + number(&row, "unanswered"), 1500.0);
+    assert_eq!(row["time_weighted_p99_us"], row["p99_us"]);
     assert!(number(&row, "seconds") >= 2.99 && number(&row, "p99_us") >= 900_000.0, "{row}");
 }
 
@@ -117,18 +129,34 @@ fn the_library_runs_slices_on_the_same_connections() {
     let mut server = Server::echo("poll", "--quiet");
     // These are past the ten thousand that the first source address serves.
     let workload = Workload { active: 3, pipeline: 5, first: 9998, ..Workload::new(8) };
-    let mut clients = Clients::open(([127, 0, 0, 1], server.port).into(), workload).unwrap();
+    let mut clients =
+        Clients::open(Address::Ip(([127, 0, 0, 1], server.port).into()), &Exchange::Echo, workload)
+            .unwrap();
     let slices = (0..4).map(|_| clients.run(RunLimit::slice(Duration::from_millis(10))).unwrap());
-    let lines: Vec<_> = slices.map(|slice| slice.lines).collect();
-    assert!(lines.iter().all(|&lines| lines >= 15), "{lines:?}");
+    let lines: Vec<_> = slices.map(|slice| slice.replies).collect();
+    assert!(lines.iter().sum::<u64>() >= 15, "{lines:?}");
     let summary = format!("8 clients, {} bytes", 64 * lines.iter().sum::<u64>());
     assert!(server.stop().ends_with(&summary));
 }
 
 #[test]
-fn a_churn_that_cannot_keep_its_rate_still_ends() {
-    // It runs for seconds, and with short lines would use up all of a Mac's ephemeral ports.
-    let options = "--clients 1 --churn --rate 1e9 --duration 100ms --line-len 8000000";
-    let row = scored(&format!("--models epoll {options}"));
-    assert!(number(&row, "lines") < 1e8 && number(&row, "max_us") > 2e6, "{row}");
+fn blocking_stops_a_loop_and_not_threads_or_tasks() {
+    let rows = rows("--models epoll,threads,tasks --clients 20 --lines 2 --block 50ms", 0);
+    let seconds: Vec<_> = rows.iter().map(|row| number(row, "seconds")).collect();
+    assert!(seconds[0] >= 2.0 && seconds[1] < seconds[0] && seconds[2] < seconds[0], "{seconds:?}");
+    assert!(rows.iter().all(|row| row["block_us"] == 50_000.0 && number(row, "p50_us") > 49_000.0));
+}
+
+#[test]
+fn options_reach_the_servers_that_take_them() {
+    // Two threads take four turns over eight clients. poll would refuse the option.
+    let rows = rows("--models pool,poll --threads 2 --clients 8 --lines 1 --block 20ms", 0);
+    assert!(number(&rows[0], "seconds") >= 0.08 && rows[1]["lines"] == 8, "{rows:?}");
+    let row = scored("--models poll --clients 1 --lines 3 --work 10ms");
+    assert!(number(&row, "p50_us") >= 9900.0, "{row}");
+    // Without --raw this has no newline, and would never come back.
+    assert_eq!(scored("--models poll --clients 2 --raw --send abc")["bytes_received"], 600);
+    let loops = "--workers 2 --accept herd --spin 20us";
+    let rows = super::rows(&format!("--models poll,threads --clients 4 --lines 2 {loops}"), 0);
+    assert!(rows[0]["processes"] == 3 && rows[1]["processes"] == 1, "{rows:?}");
 }

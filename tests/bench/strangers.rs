@@ -1,6 +1,6 @@
-//! Other people's servers: right ones get a score, and wrong ones never do.
+//! Other people's echo servers: right ones pass, and wrong ones never do.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::thread;
@@ -8,36 +8,17 @@ use std::time::Duration;
 
 use nix::sys::socket::{Backlog, listen};
 
-use super::{assert_no_score, bench, rows, scored};
+use super::mock::{self, ECHO, Reply};
+use super::{assert_error, bench, errors, faulty, scored};
 
-/// Answers a client's latest line, given all that it has sent.
-type Reply = fn(&mut TcpStream, &[Vec<u8>]) -> std::io::Result<()>;
-
-/// Serves three clients, and gives the options that load it.
+/// Starts a server, and gives the options that load it.
 fn mock(reply: Reply) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let options = format!("--connect {} --clients 3 --lines 5", listener.local_addr().unwrap());
-    thread::spawn(move || listener.incoming().take(3).flatten().for_each(|it| serve(it, reply)));
-    options
+    format!("--connect {} --clients 3 --lines 5", mock::by_lines(reply).address)
 }
-
-fn serve(mut client: TcpStream, reply: Reply) {
-    thread::spawn(move || {
-        let _ = client.set_nodelay(true);
-        let mut lines = Vec::new();
-        for line in BufReader::new(client.try_clone()?).split(b'\n') {
-            lines.push([line?, b"\n".into()].concat());
-            reply(&mut client, &lines)?;
-        }
-        std::io::Result::Ok(())
-    });
-}
-
-const ECHO: Reply = |client, lines| client.write_all(&lines[lines.len() - 1]);
 
 #[track_caller]
 fn assert_caught(reply: Reply, why: &str) {
-    assert_no_score(&rows(&mock(reply), 1)[0], why);
+    assert_error(&faulty(&mock(reply)), why);
 }
 
 #[test]
@@ -48,6 +29,7 @@ fn a_reply_may_come_a_byte_at_a_time() {
     let row = scored(&options);
     assert_eq!(row["lines"], 15);
     assert!(row["cpu_us_per_line"].is_null() && row["memory_bytes"].is_null());
+    assert!(row["unmeasured"].as_str().unwrap().contains("servers that bench starts"));
 }
 
 #[test]
@@ -57,12 +39,14 @@ fn one_changed_bit_in_the_last_line_is_caught() {
         line[40] ^= u8::from(lines.len() == 5);
         client.write_all(&line)
     };
-    assert_caught(corrupt, "byte 41 of line 5 differs");
+    let row = faulty(&mock(corrupt));
+    assert_error(&row, "byte 41 of reply 5 differs");
+    assert!(row["lines"] == 12 && errors(&row) == [("wrong_reply", 3)], "{row}");
 }
 
 #[test]
 fn a_stale_reply_is_caught() {
-    assert_caught(|client, lines| client.write_all(&lines[0]), "byte 1 of line 2 differs");
+    assert_caught(|client, lines| client.write_all(&lines[0]), "byte 1 of reply 2 differs");
 }
 
 #[test]
@@ -71,20 +55,20 @@ fn a_repeated_reply_is_caught_even_if_it_is_the_last() {
     let last_twice: Reply = |client, lines| {
         client.write_all(&lines[lines.len() - 1].repeat(1 + usize::from(lines.len() == 5)))
     };
-    assert_caught(last_twice, "more bytes than it was sent");
+    assert_caught(last_twice, "expected nothing more");
 }
 
 #[test]
 fn a_line_dropped_from_a_pipeline_is_caught() {
     let options = mock(|client, lines| if lines.len() == 2 { Ok(()) } else { ECHO(client, lines) });
-    assert_no_score(&rows(&format!("{options} --pipeline 5"), 1)[0], "byte 1 of line 2 differs");
+    assert_error(&faulty(&format!("{options} --pipeline 5")), "byte 1 of reply 2 differs");
 }
 
 #[test]
 fn a_withheld_newline_is_caught() {
     let short: Reply =
         |client, lines| client.write_all(&lines[lines.len() - 1][..64 - lines.len() / 5]);
-    assert_caught(short, "sent no reply for 3s; lines unanswered: 3");
+    assert_caught(short, "sent no reply for 3s");
 }
 
 #[test]
@@ -110,9 +94,24 @@ fn a_short_and_slow_listen_queue_loses_no_client() {
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            serve(client, ECHO);
+            thread::spawn(move || mock::serve_lines(client, ECHO));
             thread::sleep(Duration::from_millis(1));
         }
     });
     assert_eq!(scored(&format!("--connect {address} --clients 60 --lines 2"))["lines"], 120);
+}
+
+#[test]
+fn any_request_gets_any_reply_and_a_wrong_one_is_shown() {
+    let options = mock(|client, lines| {
+        let is_ping = lines[lines.len() - 1] == b"PING\0\xff\r\n";
+        client.write_all(if is_ping { b"+PONG\r\n" } else { b"-ERR \x1b[31m\r\n" })
+    });
+    for shape in ["", "--pipeline 4", "--churn", "--rate 1000", "--slow 1", "--active 2"] {
+        let row = scored(&format!(r"{options} --send PING\0\xff\r\n --expect +PONG\r\n {shape}"));
+        assert_eq!(row["bytes_received"], 7 * row["lines"].as_u64().unwrap(), "{shape}");
+    }
+    let ran = bench(&format!(r"{options} --send PONG\n --expect +PONG\r\n"));
+    let shown = r"expected '+PONG\r\n', got '-ERR \x1b[31m\r\n'";
+    assert!(ran.code == Some(1) && ran.stdout.contains(shown), "{ran:?}");
 }

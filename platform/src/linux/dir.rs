@@ -4,6 +4,8 @@ use alloc::format;
 use core::ffi::CStr;
 use core::mem::offset_of;
 
+pub(crate) use linux_raw_sys::general::AT_REMOVEDIR;
+
 use super::abi;
 pub(crate) use super::abi::{DT_DIR, DT_REG, O_NOCTTY, O_NOFOLLOW};
 
@@ -18,6 +20,12 @@ pub(crate) const NAME_AT: usize = offset_of!(abi::linux_dirent64, d_name);
 
 pub(crate) fn open_to_search(dir: Fd, path: &CStr) -> Result<File> {
     File::open_at(dir, path, abi::O_PATH | abi::O_DIRECTORY | O_NOFOLLOW)
+}
+
+/// arm64 Linux has no plain `mkdir`.
+pub(crate) fn mkdir(path: &CStr, mode: u32) -> Result<()> {
+    // SAFETY: the kernel reads `path` up to its NUL.
+    unsafe { syscall!(mkdirat, AT_FDCWD, path, mode) }.map(drop)
 }
 
 pub(crate) fn getdents(dir: Fd, buffer: &mut [u8]) -> Result<usize> {

@@ -10,7 +10,7 @@ pub(crate) use linux_raw_sys::ioctl::TIOCGWINSZ;
 
 pub(crate) use super::abi::RLIMIT_NPROC;
 use crate::file::{self, AT_FDCWD};
-use crate::inspect::{Capacity, Footprint};
+use crate::inspect::{Capacity, Footprint, KernelMemory, MachineCpu};
 use crate::process::Pid;
 use crate::timeout::Timespec;
 use crate::{Errno, Result};
@@ -21,7 +21,8 @@ const TICK_MILLISECONDS: u64 = 10;
 /// Fields of `stat`, numbered as in proc(5).
 const REAPED_USER_TICKS: usize = 16;
 const REAPED_SYSTEM_TICKS: usize = 17;
-const THREADS: usize = 20;
+/// `THREAD_SIZE`, on both CPUs.
+const KERNEL_STACK_BYTES: u64 = 16 * 1024;
 
 fn read(path: &str) -> Result<String> {
     read_path(&format!("/proc/{path}"))
@@ -67,6 +68,12 @@ pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
     Ok(Duration::from_millis(ticks * TICK_MILLISECONDS))
 }
 
+/// `D` is a short wait within the kernel, such as for a lock.
+pub(crate) fn is_running(pid: Pid) -> Result<bool> {
+    let status = read(&format!("{pid}/status"))?;
+    Ok(status.contains("\nState:\tR") || status.contains("\nState:\tD"))
+}
+
 /// The proportional set size charges each page to its sharers in equal parts. Pages of the
 /// program's file are left out, as macOS does: they are the page cache's, whoever has them mapped.
 pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
@@ -74,8 +81,24 @@ pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     let size = |label| labelled(&sizes, label);
     // Linux tells the kinds apart from 5.3 on.
     let kibibytes = size("\nPss:")? - size("\nPss_File:").unwrap_or(0);
-    let threads = field(&read(&format!("{pid}/stat"))?, THREADS)?;
-    Ok(Footprint { memory: kibibytes * 1024, threads, processes: 1 })
+    let status = read(&format!("{pid}/status"))?;
+    let threads = labelled(&status, "\nThreads:")?;
+    let kernel = labelled(&status, "\nVmPTE:").ok().map(|page_tables| KernelMemory {
+        page_tables: page_tables * 1024,
+        stacks: threads * KERNEL_STACK_BYTES,
+    });
+    Ok(Footprint { memory: kibibytes * 1024, kernel, threads, processes: 1 })
+}
+
+/// The first line of `stat` sums the lines of the CPUs. Time in interrupts is left out, since some
+/// kernels charge it to no process. Time that a hypervisor gave to other machines is counted.
+pub(crate) fn machine_cpu() -> Result<MachineCpu> {
+    const USER_NICE_SYSTEM_AND_STEAL: [usize; 4] = [1, 2, 3, 8];
+    let stat = read("stat")?;
+    let columns = USER_NICE_SYSTEM_AND_STEAL.iter().map(|&column| number(&stat, column));
+    let ticks = columns.sum::<Result<u64>>()?;
+    let cpus = stat.matches("\ncpu").count() as u32;
+    Ok(MachineCpu { busy: Duration::from_millis(ticks * TICK_MILLISECONDS), cpus })
 }
 
 /// `RLIMIT_NPROC` counts the threads of every process that has this real user.

@@ -7,7 +7,7 @@ use crate::file::{AT_FDCWD, File};
 use crate::{Errno, Fd, Result};
 
 constants! { u32:
-    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000,
+    O_NOFOLLOW = 0x100, O_NOCTTY = 0x2_0000, AT_REMOVEDIR = 0x80,
     O_DIRECTORY = 0x10_0000, O_SEARCH = 0x4010_0000, F_GETPATH = 50, DT_DIR = 4, DT_REG = 8,
 }
 constants! { usize: PATH_MAX = 1024 }
@@ -53,4 +53,9 @@ pub(crate) fn realpath(path: &CStr, real: &mut [u8; PATH_MAX]) -> Result<()> {
 /// There is no `getcwd`.
 pub(crate) fn getcwd(path: &mut [u8; PATH_MAX]) -> Result<()> {
     realpath(c".", path)
+}
+
+pub(crate) fn mkdir(path: &CStr, mode: u32) -> Result<()> {
+    // SAFETY: the kernel reads `path` up to its NUL.
+    unsafe { syscall!(mkdir, path, mode) }.map(drop)
 }

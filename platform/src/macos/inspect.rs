@@ -8,7 +8,7 @@ use super::process::PID_LIMIT;
 use super::sysctl::{self, CTL_KERN};
 use super::time::ticks_to_nanoseconds;
 use crate::Result;
-use crate::inspect::{Capacity, Footprint};
+use crate::inspect::{Capacity, Footprint, MachineCpu};
 use crate::process::Pid;
 
 constants! { u32: RLIMIT_NPROC = 7, TIOCGWINSZ = 0x4008_7468, PROC_PIDTASKINFO = 4, RUSAGE_INFO_V1 = 1 }
@@ -67,7 +67,7 @@ assert_layout!(
     }
 );
 #[cfg(test)]
-assert_layout!(TaskInfo = libc::proc_taskinfo { pti_threadnum });
+assert_layout!(TaskInfo = libc::proc_taskinfo { pti_threadnum, pti_numrunning });
 
 fn usage(pid: Pid) -> Result<RusageInfo> {
     let mut usage = RusageInfo::default();
@@ -123,19 +123,36 @@ pub(crate) fn reaped_cpu(pid: Pid) -> Result<Duration> {
     Ok(Duration::from_nanos(ticks_to_nanoseconds(ticks)))
 }
 
-/// The physical footprint, which Activity Monitor shows, leaves out pages shared with files.
-pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
+fn task_info(pid: Pid) -> Result<TaskInfo> {
     let call = PROC_INFO_CALL_PIDINFO;
     let mut task = TaskInfo::default();
     // SAFETY: the kernel writes at most the size of `task`.
     unsafe {
         syscall!(proc_info, call, pid.0, PROC_PIDTASKINFO, 0, &mut task, size_of::<TaskInfo>())
     }?;
+    Ok(task)
+}
+
+pub(crate) fn is_running(pid: Pid) -> Result<bool> {
+    Ok(task_info(pid)?.pti_numrunning > 0)
+}
+
+/// The physical footprint, which Activity Monitor shows, leaves out pages shared with files.
+pub(crate) fn footprint(pid: Pid) -> Result<Footprint> {
     Ok(Footprint {
         memory: usage(pid)?.ri_phys_footprint,
-        threads: task.pti_threadnum.into(),
+        kernel: None,
+        threads: task_info(pid)?.pti_threadnum.into(),
         processes: 1,
     })
+}
+
+/// The machine's own counters take a Mach message, so this adds up the processes that we may look
+/// at. When one is reaped its time moves to its parent, and so stays in the sum.
+pub(crate) fn machine_cpu() -> Result<MachineCpu> {
+    let time_of = |pid| Some(cpu(pid).ok()? + reaped_cpu(pid).ok()?);
+    let busy = list_pids(PROC_ALL_PIDS, 0)?.into_iter().filter_map(time_of).sum();
+    Ok(MachineCpu { busy, cpus: crate::limits::cpu_count()?.get() as u32 })
 }
 
 pub(crate) fn processes_of_user(user: u32) -> Result<u64> {

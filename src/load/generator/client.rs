@@ -1,128 +1,102 @@
-//! One client: how much of the payload it has sent, and how far its echo has been checked.
+//! One client: which of its requests are in flight, and since when. It outlives its connections.
 
 use alloc::collections::VecDeque;
+use core::ops::Range;
+use core::time::Duration;
 
-use rawloop_platform::Errno;
-use rawloop_platform::socket::Stream;
 use rawloop_platform::time::Instant;
 
-use super::error::{ErrorKind, LoadError};
-use super::histogram::Histogram;
-use super::payload::Payload;
+use super::connection::Connection;
 
-/// Lines and bytes are counted from the start of the current run.
+/// Its requests have consecutive numbers, which go on from one run to the next.
 #[derive(Default)]
-pub struct EchoClient {
-    /// None between two connections of a churn, and after it has left.
-    pub socket: Option<Stream>,
+pub struct Client {
+    /// `None` between two connections, and after it has left.
+    pub connection: Option<Connection>,
     pub is_slow: bool,
-    /// Whether the selector reports room to write. Short lines never need it to.
-    pub waits_to_write: bool,
-    /// Lines that it is to send in all.
-    pub quota: u64,
-    /// Lines that it has begun.
-    pub begun: u64,
-    /// Lines that have come back whole.
-    pub echoed: u64,
-    /// For each batch of lines in flight: when it was begun, and the count of lines at its end.
+    /// Whether it is in line for a new connection.
+    pub is_queued: bool,
+    /// The number of this run's first request.
+    pub first: u64,
+    /// The requests that have been begun, and have neither had their reply nor been lost.
+    pub in_flight: Range<u64>,
+    /// For each batch of those: when it was begun, and the number of the request after it.
     batches: VecDeque<(Instant, u64)>,
-    /// Where in the payload the run began.
-    origin: u64,
-    pub sent_bytes: u64,
-    checked_bytes: u64,
+    /// For how long it has had a request in flight and no byte has moved, in whole ticks.
+    pub silence: Duration,
+    /// Since when it has been waiting for its next reply, and the longest such wait of this run.
+    waiting_since: Option<Instant>,
+    pub longest_wait: Duration,
 }
 
-impl EchoClient {
-    pub fn new(socket: Option<Stream>, origin: u64, is_slow: bool) -> Self {
-        Self { socket, origin, is_slow, ..Self::default() }
+impl Client {
+    pub fn new(connection: Option<Connection>, first: u64, is_slow: bool) -> Self {
+        Self { connection, in_flight: first..first, is_slow, ..Self::default() }
     }
 
-    /// Starts a run, from where the last one ended. No line may be in flight.
-    pub fn start_run(&mut self, quota: u64) {
-        debug_assert_eq!(self.begun, self.echoed);
-        self.origin += self.checked_bytes;
-        self.quota = quota;
-        self.begun = 0;
-        self.echoed = 0;
-        self.sent_bytes = 0;
-        self.checked_bytes = 0;
+    /// Starts a run, from where the last one ended. No request may be in flight.
+    pub fn start_run(&mut self) {
+        debug_assert!(self.in_flight.is_empty());
+        self.first = self.in_flight.start;
+        self.is_queued = false;
+        self.batches.clear();
+        self.waiting_since = None;
+        self.longest_wait = Duration::ZERO;
     }
 
-    /// Notes that the lines which have just been begun were begun `now`.
+    /// How many of this run's requests are over.
     #[inline]
-    pub fn record_send_time(&mut self, now: Instant) {
-        self.batches.push_back((now, self.begun));
+    pub fn done(&self) -> u64 {
+        self.in_flight.start - self.first
     }
 
-    /// Records the latency of the stamped lines that have come back since there were `from`.
+    /// The requests in flight that belong on its current connection. In a churn that is one.
     #[inline]
-    pub fn record_latencies(&mut self, mut from: u64, now: Instant, latencies: &mut Histogram) {
-        while from < self.echoed
+    pub fn sendable(&self, churn: bool) -> Range<u64> {
+        let Range { start, end } = self.in_flight;
+        start..if churn { end.min(start + 1) } else { end }
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| connection.is_served)
+    }
+
+    /// Begins the requests before the one that has the number `end`, and says how many are new.
+    #[inline]
+    pub fn begin(&mut self, end: u64, now: Instant) -> u64 {
+        if self.in_flight.is_empty() {
+            self.silence = Duration::ZERO;
+        }
+        self.waiting_since.get_or_insert(now);
+        end - core::mem::replace(&mut self.in_flight.end, end)
+    }
+
+    /// Notes that the requests which have just been begun were begun `now`.
+    #[inline]
+    pub fn stamp(&mut self, now: Instant) {
+        self.batches.push_back((now, self.in_flight.end));
+    }
+
+    /// Tells `each` when the oldest `requests` were stamped, batch by batch, and forgets it.
+    #[inline]
+    pub fn take_stamps(&mut self, mut requests: Range<u64>, mut each: impl FnMut(Instant, u64)) {
+        while !requests.is_empty()
             && let Some(&(begun, end)) = self.batches.front()
         {
-            latencies.record(now - begun, end.min(self.echoed) - from);
-            if end <= self.echoed {
+            each(begun, end.min(requests.end) - requests.start);
+            if end <= requests.end {
                 self.batches.pop_front();
             }
-            from = end;
+            requests.start = end;
         }
     }
 
-    /// Sends what it has begun. False if the kernel had no room for all of it.
+    /// Ends the wait for a reply. If more are in flight, the wait for the next begins.
     #[inline]
-    pub fn send(&mut self, payload: &Payload) -> Result<bool, LoadError> {
-        let end = self.begun * payload.line_bytes();
-        while self.sent_bytes < end
-            && let Some(socket) = &self.socket
-        {
-            let bytes = payload.at(self.origin + self.sent_bytes, end - self.sent_bytes);
-            match socket.send(bytes) {
-                Ok(count) => {
-                    self.sent_bytes += count as u64;
-                    if count < bytes.len() {
-                        return Ok(false);
-                    }
-                }
-                // During the handshake Linux says the first, and macOS the second.
-                Err(Errno::EAGAIN | Errno::ENOTCONN) => return Ok(false),
-                Err(error) => return Err(lost(error)),
-            }
+    pub fn end_wait(&mut self, now: Instant) {
+        if let Some(since) = self.waiting_since {
+            self.longest_wait = self.longest_wait.max(now - since);
         }
-        Ok(true)
+        self.waiting_since = (!self.in_flight.is_empty()).then_some(now);
     }
-
-    /// Reads once and checks every byte. Gives their number, which is zero if none had come.
-    #[inline]
-    pub fn receive(&mut self, payload: &Payload, buffer: &mut [u8]) -> Result<usize, LoadError> {
-        let Some(socket) = &self.socket else { return Ok(0) };
-        let count = match socket.recv(buffer) {
-            Ok(0) => return Err(ErrorKind::Dropped.because("closed a connection")),
-            Ok(count) => count,
-            Err(Errno::EAGAIN) => return Ok(0),
-            Err(error) => return Err(lost(error)),
-        };
-        let in_flight = count.min((self.sent_bytes - self.checked_bytes) as usize);
-        if let Some(offset) =
-            payload.difference(self.origin + self.checked_bytes, &buffer[..in_flight])
-        {
-            let position = self.checked_bytes + offset;
-            let length = payload.line_bytes();
-            let line = position / length + 1;
-            let byte = position % length + 1;
-            let what = format_args!("sent a wrong reply: byte {byte} of line {line} differs");
-            return Err(ErrorKind::WrongReply.because(what));
-        }
-        if count > in_flight {
-            return Err(
-                ErrorKind::WrongReply.because("sent a wrong reply: more bytes than it was sent")
-            );
-        }
-        self.checked_bytes += count as u64;
-        self.echoed = self.checked_bytes / payload.line_bytes();
-        Ok(count)
-    }
-}
-
-fn lost(error: Errno) -> LoadError {
-    ErrorKind::Dropped.because(format_args!("lost a connection: {error}"))
 }

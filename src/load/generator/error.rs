@@ -1,17 +1,18 @@
-//! Why a run has no score.
+//! Why a load could not be run at all. What a server does wrong during a run is only counted, as a
+//! [`Failure`](super::Failure).
 
 use alloc::format;
 use alloc::string::String;
 use core::fmt::{self, Display};
 
+use serde::{Deserialize, Serialize};
+
 /// What kind of thing went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
-    /// The server sent bytes that it was not sent.
-    WrongReply,
-    /// It refused a connection, or closed one.
-    Dropped,
-    /// It kept a client waiting for longer than [`Workload::timeout`](super::Workload::timeout).
+    /// The server refused the first connection.
+    Refused,
+    /// It took no connection for the whole of [`Workload::timeout`](super::Workload::timeout).
     Stalled,
     /// This machine has no more ports or sockets.
     Shortage,
@@ -19,8 +20,8 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// Why a run has no score, as one line for a person.
-#[derive(Clone, Debug)]
+/// Why a load could not be run, as one line for a person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LoadError {
     /// What kind of thing it was.
     pub kind: ErrorKind,

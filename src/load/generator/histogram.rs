@@ -6,14 +6,16 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// The bits after the leading one.
 const FRACTION_BITS: u32 = 7;
 
 /// How many times fell in each bucket.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Histogram {
-    pub(crate) counts: Vec<u64>,
-    pub(crate) max: Duration,
+    counts: Vec<u64>,
+    max: Duration,
 }
 
 impl Histogram {
@@ -41,18 +43,46 @@ impl Histogram {
         self.max = self.max.max(other.max);
     }
 
+    /// The middle and the count of each bucket that is not empty, from the shortest time up.
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+        let filled = (0u64..).zip(&self.counts).filter(|&(_, &count)| count > 0);
+        filled.map(|(bucket, &count)| {
+            let dropped_bits = (bucket >> FRACTION_BITS).saturating_sub(1);
+            let least = (bucket - (dropped_bits << FRACTION_BITS)) << dropped_bits;
+            (Duration::from_nanos(least + (1 << dropped_bits) / 2).min(self.max), count)
+        })
+    }
+
+    /// How many times have been counted.
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
     /// The time that `percent` in a hundred did not exceed. Zero if there were none.
-    pub fn percentile(&self, percent: u64) -> Duration {
-        let rank = (self.counts.iter().sum::<u64>() * percent).div_ceil(100);
-        let mut seen = 0;
-        let reaches_rank = |count: &u64| {
-            seen += count;
-            seen >= rank.max(1)
-        };
-        let bucket = self.counts.iter().position(reaches_rank).unwrap_or(0) as u64;
-        let dropped_bits = (bucket >> FRACTION_BITS).saturating_sub(1);
-        let least = (bucket - (dropped_bits << FRACTION_BITS)) << dropped_bits;
-        Duration::from_nanos(least + (1 << dropped_bits) / 2).min(self.max)
+    pub fn percentile(&self, percent: f64) -> Duration {
+        self.weighted_percentile(percent, |_| 1.0)
+    }
+
+    /// As [`percentile`](Self::percentile), where each wait counts in proportion to its length.
+    ///
+    /// A client that waits for each reply sends nothing while it is kept waiting, so a stall of a
+    /// second is one request among thousands. But a second's worth of moments fall within it. This
+    /// is the length of the wait that a client is in, at a moment picked at random.
+    pub fn time_weighted_percentile(&self, percent: f64) -> Duration {
+        self.weighted_percentile(percent, |time| time.as_nanos() as f64)
+    }
+
+    fn weighted_percentile(&self, percent: f64, weight: fn(Duration) -> f64) -> Duration {
+        let weighted = || self.buckets().map(|(time, count)| (time, weight(time) * count as f64));
+        let total: f64 = weighted().map(|(_, weight)| weight).sum();
+        let mut seen = 0.0;
+        for (time, weight) in weighted() {
+            seen += weight;
+            if seen * 100.0 >= total * percent {
+                return time;
+            }
+        }
+        Duration::ZERO
     }
 
     /// The longest time, exactly.
@@ -82,10 +112,21 @@ mod tests {
             times.sort();
             for percent in [1, 50, 99, 100] {
                 let exact = times[(times.len() * percent).div_ceil(100) - 1];
-                let found = whole.percentile(percent as u64).as_nanos() as u64;
+                let found = whole.percentile(percent as f64).as_nanos() as u64;
                 assert!(found.abs_diff(exact) <= exact / 256, "{found} for {exact}");
             }
             assert_eq!(whole.max().as_nanos() as u64, times[times.len() - 1]);
+            assert_eq!(whole.count(), times.len() as u64);
         }
+    }
+
+    #[test]
+    fn one_long_wait_is_a_tenth_of_the_moments_and_few_of_the_requests() {
+        let mut waits = Histogram::default();
+        waits.record(Duration::from_nanos(100), 9000);
+        waits.record(Duration::from_micros(100), 1);
+        assert_eq!(waits.percentile(99.9).as_nanos(), 100);
+        assert_eq!(waits.time_weighted_percentile(89.0).as_nanos(), 100);
+        assert!(waits.time_weighted_percentile(91.0).as_micros() >= 99);
     }
 }

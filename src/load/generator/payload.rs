@@ -1,24 +1,30 @@
-//! What clients say: one loop of random lines, which each client starts at a place of its own.
+//! An endless stream of messages of one length, kept as a loop of bytes.
 //!
-//! A line is sent straight from the payload and its echo is compared with it, so nothing is
-//! built or kept for a line. No line is like the one before it, unless it is a lone newline.
+//! Requests are sent straight from a payload and replies are compared with one, so nothing is built
+//! or kept for a message.
 
+use alloc::format;
+use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
 /// Small enough to stay in a core's cache.
 const TARGET_BYTES: usize = 128 * 1024;
 const MIN_LINES: usize = 5;
-/// How many lines apart neighbours start, so that a reply sent to the wrong one shows. A prime.
-const STAGGER: usize = 1009;
+/// How much a report of a difference shows before it, and in all.
+const CONTEXT_BYTES: u64 = 24;
+pub const EXCERPT_BYTES: usize = 64;
 
 pub struct Payload {
     bytes: Vec<u8>,
-    line_bytes: usize,
+    /// After how many bytes the stream repeats.
+    period: u64,
+    message_bytes: u64,
 }
 
 impl Payload {
-    pub fn new(line_bytes: usize) -> Self {
+    /// Random lines. None is like the one before it, unless it is a lone newline.
+    pub fn lines(line_bytes: usize) -> Self {
         // An odd number, so that no usual depth of pipeline is a whole turn.
         let lines = (TARGET_BYTES / line_bytes).max(MIN_LINES) | 1;
         let mut bytes = vec![0; lines * line_bytes];
@@ -29,39 +35,67 @@ impl Payload {
             line[0] = if index == 0 { b'#' } else { b'a' + (index % 26) as u8 };
             line[line_bytes - 1] = b'\n';
         }
-        Self { bytes, line_bytes }
+        Self { period: bytes.len() as u64, bytes, message_bytes: line_bytes as u64 }
     }
 
-    pub fn line_bytes(&self) -> u64 {
-        self.line_bytes as u64
+    /// One message, which must not be empty. There are many copies, so that one `send` can take a
+    /// whole pipeline.
+    pub fn repeat(message: &[u8]) -> Self {
+        let length = message.len() as u64;
+        let bytes = message.repeat(TARGET_BYTES.div_ceil(message.len()));
+        Self { bytes, period: length, message_bytes: length }
     }
 
-    /// Where the client of this number starts.
-    pub fn start(&self, client: usize) -> u64 {
-        (client * STAGGER) as u64 * self.line_bytes()
+    #[inline]
+    pub fn message_bytes(&self) -> u64 {
+        self.message_bytes
     }
 
     /// The bytes from `position`: `most` of them, or fewer where the loop joins.
     #[inline]
     pub fn at(&self, position: u64, most: u64) -> &[u8] {
-        let rest = &self.bytes[(position % self.bytes.len() as u64) as usize..];
+        let rest = &self.bytes[(position % self.period) as usize..];
         &rest[..rest.len().min(most as usize)]
     }
 
-    /// How far into `echo` it first differs from the bytes at `position`.
+    /// How many bytes at the start of `input` are the same as those at `position`.
     #[inline]
-    pub fn difference(&self, position: u64, echo: &[u8]) -> Option<u64> {
+    pub fn matching(&self, position: u64, input: &[u8]) -> usize {
         let mut same = 0;
-        while same < echo.len() {
-            let ours = self.at(position + same as u64, (echo.len() - same) as u64);
-            let theirs = &echo[same..same + ours.len()];
+        while same < input.len() {
+            let ours = self.at(position + same as u64, (input.len() - same) as u64);
+            let theirs = &input[same..same + ours.len()];
             if ours != theirs {
-                return Some((same + ours.iter().zip(theirs).position(|(a, b)| a != b)?) as u64);
+                return same + common_prefix(ours, theirs);
             }
             same += ours.len();
         }
-        None
+        same
     }
+
+    /// Shows the message that `position` is in, beside what came in its place from there on.
+    pub fn contrast(&self, position: u64, input: &[u8]) -> String {
+        let offset = position % self.message_bytes;
+        contrast(self.at(position - offset, self.message_bytes), offset as usize, input)
+    }
+}
+
+pub fn common_prefix(one: &[u8], other: &[u8]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
+/// Shows `expected`, and what came: the same up to `offset`, and then `input`.
+pub fn contrast(expected: &[u8], offset: usize, input: &[u8]) -> String {
+    let start = offset.saturating_sub(CONTEXT_BYTES as usize);
+    let came = [&expected[start..offset], &input[..input.len().min(EXCERPT_BYTES + 1)]].concat();
+    let before = if start > 0 { "..." } else { "" };
+    format!("expected {before}{}, got {before}{}", excerpt(&expected[start..]), excerpt(&came))
+}
+
+/// The start of `bytes`, in quotes and with the escapes that `--expect` takes.
+pub fn excerpt(bytes: &[u8]) -> String {
+    let shown = &bytes[..bytes.len().min(EXCERPT_BYTES)];
+    format!("'{}'{}", shown.escape_ascii(), if shown.len() < bytes.len() { "..." } else { "" })
 }
 
 #[cfg(test)]
@@ -71,7 +105,7 @@ mod tests {
     #[test]
     fn lines_have_their_length_and_differ_from_their_neighbours() {
         for length in [2, 3, 64, 5000, 200_000] {
-            let payload = Payload::new(length);
+            let payload = Payload::lines(length);
             let twice = payload.bytes.repeat(2);
             let lines: Vec<_> = twice.split_inclusive(|&byte| byte == b'\n').collect();
             assert!(lines.iter().all(|line| line.len() == length));
@@ -81,16 +115,29 @@ mod tests {
 
     #[test]
     fn any_changed_bit_is_found_even_across_the_join() {
-        let payload = Payload::new(100);
         let mut random = fastrand::Rng::with_seed(7);
-        let thrice = payload.bytes.repeat(3);
-        for _ in 0..200 {
-            let position = random.usize(..payload.bytes.len());
-            let mut echo = thrice[position..][..random.usize(1..2 * payload.bytes.len())].to_vec();
-            assert_eq!(payload.difference(position as u64, &echo), None);
-            let changed = random.usize(..echo.len());
-            echo[changed] ^= 1 << random.u32(..8);
-            assert_eq!(payload.difference(position as u64, &echo), Some(changed as u64));
+        for payload in [Payload::lines(100), Payload::repeat(b"+PONG\r\n")] {
+            let length = payload.bytes.len();
+            let thrice = payload.bytes.repeat(3);
+            for _ in 0..100 {
+                let position = random.usize(..length);
+                let mut input = thrice[position..][..random.usize(1..2 * length)].to_vec();
+                assert_eq!(payload.matching(position as u64, &input), input.len());
+                let changed = random.usize(..input.len());
+                input[changed] ^= 1 << random.u32(..8);
+                assert_eq!(payload.matching(position as u64, &input), changed);
+            }
         }
+    }
+
+    #[test]
+    fn a_contrast_starts_with_the_message_or_shortly_before_the_difference() {
+        let shown = Payload::repeat(b"+PONG\r\n").contrast(7 * 3 + 2, b"ING\r\n");
+        assert_eq!(shown, r"expected '+PONG\r\n', got '+PING\r\n'");
+        let shown = contrast(&[b'a'; 200], 100, b"b");
+        assert_eq!(
+            shown,
+            format!("expected ...'{}'..., got ...'{}b'", "a".repeat(64), "a".repeat(24))
+        );
     }
 }

@@ -1,365 +1,334 @@
 //! The generator's loop.
 //!
-//! A line costs one `send`, one `recv`, one reading of the clock and its share of a wait. Nothing
+//! A request costs one `send`, one `recv`, one reading of the clock and its share of a wait. Nothing
 //! is read until `EAGAIN`: a short read has emptied the socket, and more data is another edge.
+//!
+//! | File | Its part of [`Run`] |
+//! |---|---|
+//! | this one | the loop, what is due when, and the end |
+//! | [`traffic`] | requests and replies |
+//! | [`recovery`] | closing and reopening connections; failures and timeouts |
 
-use alloc::collections::VecDeque;
+mod recovery;
+mod schedule;
+mod traffic;
+
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
+use core::mem;
 use core::ops::Range;
 use core::time::Duration;
 
+use rawloop_platform::Fd;
 use rawloop_platform::process::{self, Usage};
 use rawloop_platform::time::{self, Instant};
-use rawloop_platform::{SYSTEM, System};
 
+use self::schedule::Schedule;
 use super::clients::Clients;
-use super::error::{ErrorKind, LoadError, cannot};
-use super::histogram::Histogram;
+use super::error::{LoadError, cannot};
+use super::measurement::Measurement;
 use super::workload::{Disconnect, RunLimit};
-use crate::selector::{Event, Interest};
+use crate::selector::{Event, Interest, Token, Trigger, Watch};
+use crate::stop;
 
-/// A slow client reads once in this time, and at most this much.
-const SLOW_READ_INTERVAL: Duration = Duration::from_millis(10);
-const SLOW_READ_BYTES: usize = 4096;
-/// How many connections a listener can queue, unless the system has been tuned.
-const DEFAULT_BACKLOG: usize = if matches!(SYSTEM, System::Linux) { 4096 } else { 128 };
-/// Connections of a churn that are open at once. Each may be in the listener's queue.
-const MAX_CHURNING: usize = DEFAULT_BACKLOG * 3 / 4;
+/// A slow client reads once in this time, and a client that could not connect tries again.
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+/// The token of the descriptor that ends [`Clients::idle_until`].
+const WAKE_TOKEN: Token = Token(u64::MAX);
 
-/// No wait counts for more against the server, so that suspending the generator does not fail it.
-const MAX_WAIT: Duration = Duration::from_millis(100);
+/// The timeout is checked this many times over its length, but with ticks in this range.
+const TICKS_PER_TIMEOUT: u32 = 10;
+const MIN_TICK: Duration = Duration::from_millis(1);
+const MAX_TICK: Duration = Duration::from_millis(100);
 
-/// What a run measured.
-#[derive(Clone, Debug, Default)]
-pub struct Measurement {
-    /// Lines that came back right.
-    pub lines: u64,
-    /// From the first line's sending to the last one's return.
-    pub elapsed: Duration,
-    /// How long each line took, but for those of slow clients.
-    pub latencies: Histogram,
-    /// The generator's own CPU time. Near `elapsed`, the generator was the limit.
-    pub busy: Duration,
-}
+/// To count as starved, a client waits for more than half the run, and this many times the median.
+const STARVED_OVER_MEDIAN: u32 = 10;
+/// A shorter wait may be no more than the scheduler's turn for another process.
+const MIN_STARVED_WAIT: Duration = Duration::from_millis(20);
 
 impl Clients {
-    /// Talks until `limit`, and then waits for every reply.
+    /// Talks until `limit`, or until a stop is requested, and then waits for the replies.
     pub fn run(&mut self, limit: RunLimit) -> Result<Measurement, LoadError> {
+        self.run_reporting(limit, |_| {})
+    }
+
+    /// As [`run`](Self::run). Several times a second, `report` is told the replies so far.
+    pub fn run_reporting(
+        &mut self,
+        limit: RunLimit,
+        report: impl FnMut(u64),
+    ) -> Result<Measurement, LoadError> {
         let cpu = || Usage::own().map(|usage| usage.cpu).map_err(cannot("read the CPU time"));
         let cpu_before = cpu()?;
-        let (measurement, spun) = Run::new(self, limit).complete()?;
-        Ok(Measurement { busy: (cpu()? - cpu_before).saturating_sub(spun), ..measurement })
+        let spun = Run::new(self, limit).complete(report)?;
+        self.measurement.busy = (cpu()? - cpu_before).saturating_sub(spun);
+        Ok(self.take_measurement())
+    }
+
+    /// Sends nothing until `wake` is readable or a stop is requested. Meanwhile the silent clients
+    /// are kept connected, and whatever the server does wrong is counted.
+    pub fn idle_until(&mut self, wake: Fd) -> Result<(), LoadError> {
+        let watch = Watch { token: WAKE_TOKEN, interest: Interest::READ, trigger: Trigger::Level };
+        self.selector.add(wake, watch).map_err(cannot("watch a channel"))?;
+        let nothing = RunLimit {
+            requests: Some(0),
+            time: None,
+            drain: Duration::ZERO,
+            disconnect: Disconnect::Never,
+        };
+        Run::new(self, nothing).idle()?;
+        self.selector.remove(wake).map_err(cannot("watch a channel"))
     }
 }
 
-/// When each line is due under `--rate`. The active clients take turns, line by line.
-struct Schedule {
-    start: Instant,
-    rate: f64,
-    clients: u64,
-    /// Lines in all, and those whose time has come.
-    lines: u64,
-    due: u64,
-}
-
-impl Schedule {
-    fn time_of(&self, line: u64) -> Instant {
-        self.start + Duration::from_nanos((line as f64 * 1e9 / self.rate) as u64)
-    }
-
-    fn next(&self) -> Option<Instant> {
-        (self.due < self.lines).then(|| self.time_of(self.due))
-    }
-
-    /// How many of the first `lines` are the `nth` client's.
-    fn share(&self, lines: u64, nth: usize) -> u64 {
-        lines.saturating_sub(nth as u64).div_ceil(self.clients)
-    }
-}
-
+/// What the generator keeps for the length of one run.
 struct Run<'a> {
     clients: &'a mut Clients,
+    /// The indices of the clients that talk, and of the slow ones among them.
     active: Range<usize>,
+    slow: Vec<usize>,
+    /// How many requests each of those is to make.
+    quota: u64,
     disconnect: Disconnect,
+    schedule: Option<Schedule>,
+
     start: Instant,
     /// The last reading of the clock.
     now: Instant,
+    /// When to stop sending, and when to stop waiting for replies.
     deadline: Option<Instant>,
-    schedule: Option<Schedule>,
-    slow: Vec<usize>,
-    next_slow_read: Instant,
-    /// Churning clients that wait for their turn, and the number that are having it.
-    queue: VecDeque<usize>,
-    churning: usize,
-    /// Whether no more lines are begun.
-    is_ending: bool,
-    /// Fast clients that are short of their quota, and clients that have had no reply yet.
-    unfinished: usize,
-    unanswered: usize,
-    /// Lines that have been begun and are not back.
+    drain_deadline: Option<Instant>,
+    stopped_sending_at: Option<Instant>,
+    last_reply_at: Instant,
+    last_retry: Instant,
+    tick: Duration,
+    next_tick: Instant,
+
+    /// Requests over all clients.
     in_flight: u64,
-    /// For how long the server has had lines to answer and done nothing.
-    silence: Duration,
-    measurement: Measurement,
+    /// Fast clients that are short of their quota.
+    unfinished: usize,
+    /// Active clients that have no connection over which a reply has come.
+    unserved: usize,
+    /// How many of those are done, and have left.
+    departed: usize,
+    /// For each client that had more to do than one turn allows, the event that goes on with it.
+    put_off: BTreeMap<usize, Event>,
+
+    /// Clients that are in line for a connection, and those that must wait before they join it.
+    queue: VecDeque<usize>,
+    paused: Vec<usize>,
+    /// How many reopened connections may still be in the listener's queue.
+    reopened: usize,
+    /// The time of the first failure since the last right reply.
+    failing_since: Option<Instant>,
+    /// Whether the server has failed for so long that the run ends early.
+    is_hopeless: bool,
+    /// The bytes that had come by the last tick.
+    bytes_at_last_tick: u64,
 }
 
 impl<'a> Run<'a> {
     fn new(clients: &'a mut Clients, limit: RunLimit) -> Self {
         let workload = clients.workload;
-        let start = Instant::now();
         let active = workload.silent()..workload.clients;
-        let quota = limit.lines.unwrap_or(u64::MAX);
-        let schedule = workload.rate.map(|rate| {
-            let in_time = limit.time.map(|time| (time.as_secs_f64() * rate + 0.5).max(1.0) as u64);
-            let clients = workload.active as u64;
-            let lines = quota.saturating_mul(clients).min(in_time.unwrap_or(u64::MAX));
-            Schedule { start, rate, clients, lines, due: 0 }
-        });
-        for (nth, client) in clients.all[active.clone()].iter_mut().enumerate() {
-            client.start_run(
-                schedule.as_ref().map_or(quota, |schedule| schedule.share(schedule.lines, nth)),
-            );
+        let mut slow = Vec::new();
+        let mut unserved = 0;
+        for index in active.clone() {
+            let client = &mut clients.all[index];
+            client.start_run();
+            unserved += usize::from(!client.is_served());
+            // With nothing to send, they have nothing to be slow about.
+            if client.is_slow && limit.requests != Some(0) {
+                slow.push(index);
+            }
         }
-        // A schedule ends by itself, unless a churn has fallen hopelessly behind it.
-        let overtime = if schedule.is_some() { workload.timeout } else { Duration::ZERO };
-        let talking = || clients.all[active.clone()].iter().filter(|client| client.quota > 0);
+        let start = Instant::now();
+        let deadline = limit.time.map(|time| start + time);
+        let tick = (workload.timeout / TICKS_PER_TIMEOUT).clamp(MIN_TICK, MAX_TICK);
         Self {
-            unfinished: talking().filter(|client| !client.is_slow).count(),
-            unanswered: talking().count(),
-            slow: active.clone().filter(|&index| clients.all[index].is_slow).collect(),
-            deadline: limit.time.map(|time| start + time + overtime),
+            quota: limit.requests.unwrap_or(u64::MAX),
             disconnect: limit.disconnect,
+            schedule: workload.rate.map(|rate| Schedule::new(start, rate, active.len(), limit)),
+            start,
             now: start,
-            next_slow_read: start + SLOW_READ_INTERVAL,
-            queue: VecDeque::new(),
-            churning: 0,
-            is_ending: false,
+            deadline,
+            drain_deadline: deadline.map(|deadline| deadline + limit.drain),
+            stopped_sending_at: None,
+            last_reply_at: start,
+            last_retry: start,
+            tick,
+            next_tick: start + tick,
             in_flight: 0,
-            silence: Duration::ZERO,
-            measurement: Measurement::default(),
+            unfinished: active.len() - slow.len(),
+            unserved,
+            departed: 0,
+            put_off: BTreeMap::new(),
+            queue: VecDeque::new(),
+            paused: Vec::new(),
+            reopened: 0,
+            failing_since: None,
+            is_hopeless: false,
+            bytes_at_last_tick: 0,
             clients,
             active,
-            start,
-            schedule,
+            slow,
         }
     }
 
-    /// Also gives the time that was spent awake only to be punctual.
-    fn complete(mut self) -> Result<(Measurement, Duration), LoadError> {
+    /// Gives the time that was spent awake only to be punctual.
+    fn complete(mut self, mut report: impl FnMut(u64)) -> Result<Duration, LoadError> {
         for index in self.active.clone() {
             self.now = Instant::now();
-            self.begin(index)?;
+            self.advance(index)?;
         }
         let mut events = Vec::new();
         let mut spun = Duration::ZERO;
         loop {
-            // 1. Send the lines that are due and let slow clients read. End if nothing is left.
+            // 1. Do what the clock asks for. End if nothing is left, or there is no more time.
             self.now = Instant::now();
-            self.run_due_work()?;
-            if self.is_ending && self.in_flight == 0 {
-                return Ok((
-                    Measurement { elapsed: self.now - self.start, ..self.measurement },
-                    spun,
-                ));
+            self.send_due_requests()?;
+            self.stop_sending_if_due()?;
+            self.retry_if_due()?;
+            if self.next_tick <= self.now {
+                self.tick()?;
+                report(self.clients.measurement.replies);
+            }
+            self.connect_queued()?;
+            let has_all_replies = self.stopped_sending_at.is_some() && self.in_flight == 0;
+            if has_all_replies || self.is_out_of_time() || self.is_hopeless {
+                self.finish();
+                return Ok(spun);
             }
 
             // 2. Sleep until a reply comes, or something else is due.
-            let timeout = self.timeout();
-            let before = self.now;
-            let Clients { selector, spin, .. } = self.clients;
-            let waited = spin.wait(Some(timeout), |timeout| {
-                selector.wait(&mut events, timeout)?;
-                Ok(!events.is_empty())
-            });
-            waited.map_err(cannot("wait for replies"))?;
+            let timeout = self.time_to_sleep();
+            self.wait(&mut events, Some(timeout))?;
 
-            // 3. If nothing came, that counts against the server. If we did not even sleep, the
-            //    server may need this CPU.
-            if events.is_empty() {
-                if timeout.is_zero() {
-                    process::sched_yield();
-                    spun += before.elapsed();
-                }
-                self.check_stall(before.elapsed())?;
+            // 3. If we did not even sleep and nothing came, the server may need this CPU.
+            if events.is_empty() && timeout.is_zero() {
+                process::sched_yield();
+                spun += self.now.elapsed();
             }
 
-            // 4. Check the replies, and send each client's next lines.
+            // 4. Check the replies, and send each client's next requests.
             for event in events.drain(..) {
-                self.on_event(event)?;
+                if !self.is_out_of_time() {
+                    self.on_event(event)?;
+                }
             }
         }
     }
 
-    /// Does whatever is due.
-    fn run_due_work(&mut self) -> Result<(), LoadError> {
-        let now = self.now;
-        while let Some(schedule) = &mut self.schedule
-            && schedule.next().is_some_and(|time| time <= now)
-        {
-            // After a delay each client's late lines go out together.
-            let first = schedule.due;
-            let clients = schedule.clients;
-            let due = ((now - schedule.start).as_secs_f64() * schedule.rate) as u64;
-            schedule.due = due.saturating_add(1).clamp(first + 1, schedule.lines);
-            for line in (first..schedule.due).take(clients as usize) {
-                self.begin(self.active.start + (line % clients) as usize)?;
+    fn idle(mut self) -> Result<(), LoadError> {
+        let mut events = Vec::new();
+        let mut is_woken = false;
+        while !is_woken && !stop::is_requested() {
+            self.now = Instant::now();
+            self.retry_if_due()?;
+            let timeout = self.next_retry().map(|time| time - self.now);
+            self.wait(&mut events, timeout)?;
+            for event in events.drain(..) {
+                match event.token {
+                    WAKE_TOKEN => is_woken = true,
+                    _ => self.on_event(event)?,
+                }
             }
-        }
-        let was_ending = self.is_ending;
-        self.is_ending |= self.unfinished == 0 || self.deadline.is_some_and(|end| end <= now);
-        if self.next_slow_read <= now || self.is_ending != was_ending {
-            self.next_slow_read = now + SLOW_READ_INTERVAL;
-            (0..self.slow.len()).try_for_each(|nth| self.receive(self.slow[nth], true))?;
         }
         Ok(())
     }
 
-    fn timeout(&self) -> Duration {
+    /// Gathers the events that were put off for a turn, and new ones.
+    fn wait(
+        &mut self,
+        events: &mut Vec<Event>,
+        timeout: Option<Duration>,
+    ) -> Result<(), LoadError> {
+        let timeout = if self.put_off.is_empty() { timeout } else { Some(Duration::ZERO) };
+        self.clients.selector.wait(events, timeout).map_err(cannot("wait for replies"))?;
+        events.extend(mem::take(&mut self.put_off).into_values());
+        Ok(())
+    }
+
+    fn time_to_sleep(&self) -> Duration {
         let until = |time: Instant| time - self.now;
-        let due = self.schedule.as_ref().and_then(Schedule::next);
+        let is_sending = self.stopped_sending_at.is_none();
+        let due = self.schedule.as_ref().and_then(Schedule::next).filter(|_| is_sending);
         // A sleep that ended late would count as the server's latency. So each one is cut short by
-        // as much as it may overrun, and the last stretch before a line is due is spent awake.
+        // as much as it may overrun, and the last stretch before a request is due is spent awake.
         let waits = [
             due.map(until).map(|left| left.saturating_sub(time::max_oversleep(left))),
-            self.slow.first().map(|_| until(self.next_slow_read)),
-            self.deadline.filter(|_| !self.is_ending).map(until),
+            self.next_retry().map(until),
+            self.deadline.filter(|_| is_sending).map(until),
+            self.drain_deadline.map(until),
         ];
-        waits.into_iter().flatten().fold(MAX_WAIT, Duration::min)
-    }
-
-    /// Counts a wait in which nothing happened.
-    fn check_stall(&mut self, waited: Duration) -> Result<(), LoadError> {
-        let in_flight = self.in_flight;
-        let timeout = self.clients.workload.timeout;
-        if in_flight > 0 {
-            self.silence += waited.min(MAX_WAIT);
-        }
-        if self.silence < timeout {
-            return Ok(());
-        }
-        let what = format_args!("sent no reply for {timeout:?}; lines unanswered: {in_flight}");
-        Err(ErrorKind::Stalled.because(what))
+        waits.into_iter().flatten().fold(until(self.next_tick), Duration::min)
     }
 
     #[inline]
-    fn on_event(&mut self, event: Event) -> Result<(), LoadError> {
-        let index = event.token.0 as usize;
-        let reads_at_once = !self.clients.all[index].is_slow || self.is_ending;
-        if event.ready.contains(Interest::READ) && reads_at_once {
-            self.receive(index, event.hung_up)?;
-        }
-        if event.ready.contains(Interest::WRITE) && self.clients.send(index)? {
-            self.silence = Duration::ZERO;
+    fn is_out_of_time(&self) -> bool {
+        self.drain_deadline.is_some_and(|deadline| deadline <= self.now)
+    }
+
+    fn send_due_requests(&mut self) -> Result<(), LoadError> {
+        let Some(schedule) = &mut self.schedule else { return Ok(()) };
+        for nth in schedule.advance(self.now) {
+            self.advance(self.active.start + nth)?;
         }
         Ok(())
     }
 
-    /// Takes a client's replies and begins its next lines. With `to_the_end`, a short read is not
-    /// trusted: no edge will come for an end of input that is behind it.
-    #[inline]
-    fn receive(&mut self, index: usize, to_the_end: bool) -> Result<(), LoadError> {
-        let Clients { all, payload, buffer, workload, .. } = self.clients;
-        let before = all[index].echoed;
-        let client = &mut all[index];
-        let reads_slowly = client.is_slow && !self.is_ending;
-        let buffer = if reads_slowly { &mut buffer[..SLOW_READ_BYTES] } else { buffer };
-        while let count @ 1.. = client.receive(payload, buffer)? {
-            self.silence = Duration::ZERO;
-            // A server may close a connection of a churn once it has answered.
-            let is_final = client.echoed == client.begun && workload.churn;
-            if reads_slowly || is_final || (count < buffer.len() && !to_the_end) {
-                break;
+    fn stop_sending_if_due(&mut self) -> Result<(), LoadError> {
+        if stop::is_requested() {
+            self.drain_deadline = Some(self.now);
+        }
+        let is_time_up = self.deadline.is_some_and(|deadline| deadline <= self.now);
+        if self.stopped_sending_at.is_some() || !(is_time_up || self.unfinished == 0) {
+            return Ok(());
+        }
+        self.stopped_sending_at = Some(self.now);
+        for index in self.active.clone() {
+            if is_time_up {
+                self.withdraw_backlog(index);
             }
-        }
-        let lines = client.echoed - before;
-        if lines == 0 {
-            return Ok(());
-        }
-        // Time the lines that are back: from when they were due, or else from when they were begun.
-        self.now = Instant::now();
-        if !client.is_slow {
-            let latencies = &mut self.measurement.latencies;
-            match &self.schedule {
-                None => client.record_latencies(before, self.now, latencies),
-                Some(schedule) => {
-                    for own_line in before..client.echoed {
-                        let line = own_line * schedule.clients + (index - self.active.start) as u64;
-                        latencies.record(self.now - schedule.time_of(line), 1);
-                    }
-                }
+            // A slow client now reads at full speed, and one that has nothing in flight may leave.
+            if self.clients.all[index].is_slow {
+                self.receive(index, true)?;
             }
-        }
-        self.measurement.lines += lines;
-        self.in_flight -= lines;
-        if before == 0 {
-            self.unanswered -= 1;
-        }
-        if client.echoed == client.quota && !client.is_slow {
-            self.unfinished -= 1;
-        }
-
-        // Go on with the next lines, or leave.
-        if workload.churn {
-            return self.recycle_connection(index);
-        }
-        let last_line = if self.is_ending { client.begun } else { client.quota };
-        if client.echoed != last_line {
-            return self.begin(index);
-        }
-        let disconnects_now = match self.disconnect {
-            Disconnect::AtOnce => true,
-            Disconnect::ToMakeRoom => self.unanswered > 0,
-            Disconnect::Never => false,
-        };
-        if disconnects_now {
-            self.clients.disconnect_client(index);
+            self.advance(index)?;
         }
         Ok(())
     }
 
-    /// Begins as many lines as a client may now.
-    #[inline]
-    fn begin(&mut self, index: usize) -> Result<(), LoadError> {
-        let workload = &self.clients.workload;
-        let client = &mut self.clients.all[index];
-        let mut allowed = match &self.schedule {
-            Some(schedule) => schedule.share(schedule.due, index - self.active.start),
-            None => client.quota.min(client.echoed + workload.pipeline),
-        };
-        if workload.churn {
-            allowed = allowed.min(client.echoed + 1);
-        }
-        if allowed <= client.begun || self.is_ending {
+    fn next_retry(&self) -> Option<Instant> {
+        let has_work =
+            !self.slow.is_empty() || !self.paused.is_empty() || !self.clients.absent.is_empty();
+        has_work.then_some(self.last_retry + RETRY_INTERVAL)
+    }
+
+    fn retry_if_due(&mut self) -> Result<(), LoadError> {
+        if self.next_retry().is_none_or(|time| self.now < time) {
             return Ok(());
         }
-        self.in_flight += allowed - client.begun;
-        client.begun = allowed;
-        if self.schedule.is_none() && !client.is_slow {
-            client.record_send_time(self.now);
+        self.last_retry = self.now;
+        for nth in 0..self.slow.len() {
+            self.receive(self.slow[nth], true)?;
         }
-        if !workload.churn {
-            return self.clients.send(index).map(drop);
-        }
-        self.queue.push_back(index);
-        self.connect_queued()
+        self.reconnect_paused()
     }
 
-    /// Ends a churning client's connection, and sends it to the back of the queue.
-    fn recycle_connection(&mut self, index: usize) -> Result<(), LoadError> {
-        self.clients.disconnect_client(index);
-        self.churning -= 1;
-        self.connect_queued()?;
-        self.begin(index)
-    }
-
-    fn connect_queued(&mut self) -> Result<(), LoadError> {
-        while self.churning < MAX_CHURNING
-            && let Some(index) = self.queue.pop_front()
-        {
-            self.churning += 1;
-            self.clients.reconnect(index)?;
-            self.clients.send(index)?;
+    /// Gives up on what is still in flight, and completes the measurement.
+    fn finish(&mut self) {
+        let sent_until = self.stopped_sending_at.unwrap_or(self.now);
+        let elapsed = sent_until.max(self.last_reply_at) - self.start;
+        for index in self.active.clone() {
+            self.abandon(index);
         }
-        Ok(())
+        let Clients { all, measurement, .. } = self.clients;
+        let median = measurement.latencies.percentile(50.0);
+        let too_long = (elapsed / 2).max(median * STARVED_OVER_MEDIAN).max(MIN_STARVED_WAIT);
+        let fast = all[self.active.clone()].iter().filter(|client| !client.is_slow);
+        measurement.starved = fast.filter(|client| client.longest_wait > too_long).count() as u64;
+        measurement.elapsed = elapsed;
     }
 }

@@ -6,6 +6,7 @@ use alloc::string::String;
 use rawloop_platform::inspect::{self, Capacity};
 
 use super::target::{SkipReason, Target};
+use crate::load::generator;
 use crate::server::Model;
 
 /// Descriptors that a process needs beside its connections.
@@ -16,12 +17,12 @@ const MAX_CLIENTS_UNSPLIT: usize = 10_000;
 
 /// How many processes the server needs, when each may have `limit` descriptors.
 pub fn workers_for(
-    target: Target,
+    target: &Target,
     clients: usize,
     limit: usize,
     asked_for: Option<usize>,
 ) -> Result<usize, SkipReason> {
-    let is_event_driven = target.model().is_none_or(Model::is_event_driven);
+    let is_event_driven = target.is_event_loop();
     if let Some(workers) = asked_for.filter(|_| is_event_driven) {
         return Ok(workers);
     }
@@ -49,7 +50,7 @@ pub fn descriptor_shortage(clients: usize, limit: usize) -> String {
 
 /// Refuses a load that would take more than three quarters of the processes or open files that are
 /// free. Those limits are shared, so to find them by trying would fail the user's other programs.
-pub fn check_shared_limits(target: Target, clients: usize) -> Result<(), SkipReason> {
+pub fn check_shared_limits(target: &Target, clients: usize) -> Result<(), SkipReason> {
     let clients = clients as u64;
     match target.model() {
         Some(Model::Procs) => check(clients + 1, "processes", inspect::process_capacity())?,
@@ -59,7 +60,8 @@ pub fn check_shared_limits(target: Target, clients: usize) -> Result<(), SkipRea
         _ => {}
     }
     // Both ends of each connection are on this machine, unless the server is not.
-    let is_local = !matches!(target, Target::Remote(address) if !address.ip().is_loopback());
+    let is_local =
+        !matches!(target, Target::Remote(remote) if !generator::is_local(remote.address));
     let files = if is_local { 2 * clients } else { clients };
     check(files, "open files", inspect::file_capacity())
 }

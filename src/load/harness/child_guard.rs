@@ -31,6 +31,10 @@ impl ChildGuard {
         self.pids.push(child);
     }
 
+    pub fn pids(&self) -> &[Pid] {
+        &self.pids
+    }
+
     /// Starts the watchdog of the children so far.
     pub fn spawn_watchdog(&mut self, forks: Forks) -> Result<()> {
         let (read_end, write_end) = pipe(Mode::Blocking)?;

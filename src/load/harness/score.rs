@@ -1,132 +1,126 @@
-//! The figures of a trial, and of a row of them.
+//! The figures of one trial.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use rawloop_platform::inspect::Footprint;
 
-use super::target::{Load, SkipReason, Target};
-use crate::load::generator::Measurement;
+use crate::load::generator::{Histogram, Measurement};
 
 /// A generator that is on a CPU for this share of the time could go no faster.
 const SATURATED: f64 = 0.9;
+/// A rate counts as reached from this share of it.
+const NEARLY_ALL: f64 = 0.95;
+/// A shorter run measures little but its own start and end, and the scheduler's luck.
+const MIN_SECONDS: f64 = 0.02;
 
 /// What a server spent. It is known only for those that we start.
+#[derive(Clone, Copy)]
 pub struct Cost {
     pub cpu: Duration,
     pub footprint: Footprint,
 }
 
-/// One trial's figures, or the medians of several.
+/// One trial's figures. Times are in microseconds.
 #[derive(Clone, Copy)]
 pub struct Score {
-    pub lines: u64,
+    pub replies: u64,
+    pub unanswered: u64,
+    pub starved: u64,
     pub seconds: f64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
     pub p50_us: f64,
+    pub p90_us: f64,
     pub p99_us: f64,
+    pub p999_us: f64,
     pub max_us: f64,
+    pub time_weighted_p99_us: f64,
+    pub connections: u64,
+    pub connect_p50_us: f64,
+    pub connect_p99_us: f64,
+    /// `None` if no rate was asked for.
+    pub has_reached_rate: Option<bool>,
     /// The share of the time that the busiest generator was on a CPU.
     pub generator_busy: f64,
-    pub cpu_us_per_line: Option<f64>,
-    pub footprint: Option<Footprint>,
+    /// The share of the machine's CPU time that other programs took.
+    pub other_cpu: Option<f64>,
+    pub cost: Option<Cost>,
 }
 
-fn microseconds(time: Duration) -> f64 {
+pub fn microseconds(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1000.0
 }
 
 impl Score {
-    pub fn new(measurement: &Measurement, cost: Option<Cost>) -> Self {
-        let Measurement { lines, elapsed, ref latencies, busy } = *measurement;
+    /// All that the clients can tell. `rate` is the one that was asked for.
+    pub fn new(measurement: &Measurement, rate: Option<f64>) -> Self {
+        let Measurement { replies, elapsed, ref latencies, ref connect_times, .. } = *measurement;
+        let percentile = |times: &Histogram, percent| microseconds(times.percentile(percent));
+        // Under a rate, requests are due at moments that the server has no say in. They are already
+        // a fair sample of the time, and to weight them would count a stall twice.
+        let time_weighted_p99 = match rate {
+            Some(_) => latencies.percentile(99.0),
+            None => latencies.time_weighted_percentile(99.0),
+        };
+        // Even a server that keeps up answers the last request one quick round trip late.
+        let time_to_keep_up = elapsed.saturating_sub(latencies.percentile(1.0)).as_secs_f64();
         Self {
-            lines,
+            replies,
+            unanswered: measurement.unanswered,
+            starved: measurement.starved,
             seconds: elapsed.as_secs_f64(),
-            p50_us: microseconds(latencies.percentile(50)),
-            p99_us: microseconds(latencies.percentile(99)),
+            bytes_sent: measurement.bytes_sent,
+            bytes_received: measurement.bytes_received,
+            p50_us: percentile(latencies, 50.0),
+            p90_us: percentile(latencies, 90.0),
+            p99_us: percentile(latencies, 99.0),
+            p999_us: percentile(latencies, 99.9),
             max_us: microseconds(latencies.max()),
-            generator_busy: busy.div_duration_f64(elapsed).min(1.0),
-            cpu_us_per_line: cost.as_ref().map(|cost| microseconds(cost.cpu) / lines as f64),
-            footprint: cost.map(|cost| cost.footprint),
+            time_weighted_p99_us: microseconds(time_weighted_p99),
+            connections: connect_times.count(),
+            connect_p50_us: percentile(connect_times, 50.0),
+            connect_p99_us: percentile(connect_times, 99.0),
+            has_reached_rate: rate
+                .map(|rate| (replies + 1) as f64 >= NEARLY_ALL * rate * time_to_keep_up),
+            generator_busy: measurement.busy.div_duration_f64(elapsed).min(1.0),
+            other_cpu: None,
+            cost: None,
         }
     }
 
-    /// Lines a second.
+    /// Replies a second.
     pub fn throughput(&self) -> f64 {
-        self.lines as f64 / self.seconds
+        self.replies as f64 / self.seconds
+    }
+
+    /// Of the replies.
+    pub fn bytes_per_second(&self) -> f64 {
+        self.bytes_received as f64 / self.seconds
+    }
+
+    pub fn cpu_us_per_reply(&self) -> Option<f64> {
+        Some(microseconds(self.cost?.cpu) / self.replies as f64)
+    }
+
+    pub fn is_too_short(&self) -> bool {
+        self.seconds < MIN_SECONDS
     }
 
     /// Whether the server could have done more. One whose only thread was busier could not.
     pub fn generator_was_limit(&self) -> bool {
-        let has_one_thread = self.footprint.is_some_and(|footprint| footprint.threads == 1);
-        let server_busy = self.cpu_us_per_line.unwrap_or(0.0) * self.throughput() / 1e6;
-        self.generator_busy >= SATURATED && !(has_one_thread && server_busy > self.generator_busy)
-    }
-}
-
-/// One server under one load, over every round.
-pub struct Row {
-    pub target: Target,
-    /// By the mechanism that was really used.
-    pub name: String,
-    pub load: Load,
-    /// One round without a score takes away those of the others.
-    pub rounds: Result<Vec<Score>, SkipReason>,
-}
-
-impl Row {
-    /// The median of each figure. Lines and seconds are those of the round of median throughput.
-    /// Of two in the middle the greater is taken, so that every figure is one that was measured.
-    pub fn score(&self) -> Option<Score> {
-        let median = |figure: fn(&Score) -> f64| {
-            let mut rounds = self.rounds.as_ref().ok()?.clone();
-            rounds.sort_by(|one, other| figure(one).total_cmp(&figure(other)));
-            rounds.get(rounds.len() / 2).copied()
-        };
-        Some(Score {
-            p50_us: median(|score| score.p50_us)?.p50_us,
-            p99_us: median(|score| score.p99_us)?.p99_us,
-            max_us: median(|score| score.max_us)?.max_us,
-            cpu_us_per_line: median(|score| score.cpu_us_per_line.unwrap_or(0.0))?.cpu_us_per_line,
-            footprint: median(|score| score.footprint.unwrap_or_default().memory as f64)?.footprint,
-            ..median(Score::throughput)?
-        })
-    }
-
-    /// The least and the greatest of a figure, over the rounds.
-    pub fn range(&self, figure: fn(&Score) -> f64) -> Option<(f64, f64)> {
-        let figures = || self.rounds.iter().flatten().map(figure);
-        figures().reduce(f64::min).zip(figures().reduce(f64::max))
-    }
-
-    /// How many rounds have a score.
-    pub fn round_count(&self) -> usize {
-        self.rounds.as_ref().map_or(0, Vec::len)
-    }
-
-    pub fn skip_reason(&self) -> Option<&SkipReason> {
-        self.rounds.as_ref().err()
+        let is_server_busier = self.cost.is_some_and(|Cost { cpu, footprint }| {
+            footprint.threads == 1 && cpu.as_secs_f64() / self.seconds > self.generator_busy
+        });
+        self.generator_busy >= SATURATED && !is_server_busier
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::load::Workload;
 
-    fn score(seconds: f64, p99_us: f64) -> Score {
-        let measurement = Measurement { lines: 600, ..Measurement::default() };
-        Score { seconds, p99_us, ..Score::new(&measurement, None) }
-    }
-
-    #[test]
-    fn each_figure_has_its_own_median() {
-        let rounds = Ok(vec![score(1.0, 50.0), score(3.0, 10.0), score(2.0, 90.0)]);
-        let load = Load { workload: Workload::new(1), lines: None, time: None };
-        let row = Row { target: Target::Tuned, name: String::new(), load, rounds };
-        let median = row.score().unwrap();
-        assert_eq!((median.throughput(), median.p99_us), (300.0, 50.0));
-        assert_eq!(row.range(Score::throughput), Some((200.0, 600.0)));
+    fn second_of(replies: u64) -> Measurement {
+        Measurement { replies, elapsed: Duration::from_secs(1), ..Measurement::default() }
     }
 
     #[test]
@@ -138,10 +132,18 @@ mod tests {
             (0.95, 8, 3.0, true),
         ];
         for (generator_busy, threads, server_busy, expected) in cases {
-            let footprint = Some(Footprint { threads, ..Footprint::default() });
-            let cpu_us_per_line = Some(server_busy * 1e6 / 600.0);
-            let score = Score { generator_busy, footprint, cpu_us_per_line, ..score(1.0, 0.0) };
+            let footprint = Footprint { threads, ..Footprint::default() };
+            let cost = Some(Cost { cpu: Duration::from_secs_f64(server_busy), footprint });
+            let score = Score { generator_busy, cost, ..Score::new(&second_of(600), None) };
             assert_eq!(score.generator_was_limit(), expected);
         }
+    }
+
+    #[test]
+    fn a_rate_is_reached_by_a_distant_server_that_keeps_up() {
+        let mut measurement = second_of(800);
+        assert_eq!(Score::new(&measurement, Some(1000.0)).has_reached_rate, Some(false));
+        measurement.latencies.record(Duration::from_millis(200), 800);
+        assert_eq!(Score::new(&measurement, Some(1000.0)).has_reached_rate, Some(true));
     }
 }

@@ -1,145 +1,184 @@
-//! One load on one server, from its start to its score.
+//! One load on one server of ours, or on all of somebody else's in turns, from start to score.
 
 use alloc::format;
-use alloc::string::String;
-use core::net::SocketAddr;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use rawloop_platform::children::Forks;
-use rawloop_platform::inspect;
 
 use super::capacity::{self, SPARE_DESCRIPTORS};
-use super::generators::{self, GeneratorPool};
+use super::contender::Contender;
+use super::generator_pool::{self, GeneratorPool};
+use super::machine::CpuSample;
 use super::progress::Progress;
-use super::score::{Cost, Score};
-use super::server_event::ServerEvent;
+use super::row::Row;
+use super::score::Score;
 use super::server_process::{Program, ServerProcess};
-use super::target::{Load, SkipReason, Target};
-use crate::load::generator::{Disconnect, ErrorKind, LoadError, RunLimit};
+use super::server_setup::ServerSetup;
+use super::target::{SkipReason, Target};
+use crate::load::generator::Measurement;
 use crate::reactor::Reactor;
+use crate::stop;
 
-/// For a server to tell why it has just closed a client.
-const MAX_EXPLANATION_TIME: Duration = Duration::from_millis(500);
+/// How long the machine is watched before somebody else's server is loaded.
+const WATCH_TIME: Duration = Duration::from_millis(100);
 
 /// What is the same for every trial.
 pub struct Harness {
     pub reactor: Reactor,
     pub forks: Forks,
     pub program: Program,
+    pub servers: ServerSetup,
     /// The most descriptors that a process may have.
     pub descriptor_limit: usize,
-    /// Processes for an event loop, if not as few as will do.
-    pub workers: Option<usize>,
     /// The fewest processes for the clients that talk.
     pub generators: usize,
+    pub warmup: Option<Duration>,
+    /// Only if it was asked for does it hold for clients that wait behind others by design.
+    pub timeout: Option<Duration>,
+}
+
+/// A row, and its contender for as long as that can still get a score.
+struct Entry<'a> {
+    row: &'a mut Row,
+    contender: Option<Contender<'a>>,
+}
+
+impl<'a> Entry<'a> {
+    /// Has the contender do something. If that fails, the row has no score, and it is dropped.
+    async fn attempt<T>(
+        &mut self,
+        action: impl AsyncFnOnce(&mut Contender<'a>) -> Result<T, SkipReason>,
+    ) -> Option<T> {
+        let result = action(self.contender.as_mut()?).await;
+        result.map_err(|reason| self.give_up(reason)).ok()
+    }
+
+    fn give_up(&mut self, reason: SkipReason) {
+        self.retire();
+        // What fails because of Ctrl-C says nothing about the server.
+        if !stop::is_requested() {
+            self.row.skip(reason);
+        }
+    }
+
+    fn retire(&mut self) {
+        if let Some(contender) = self.contender.take() {
+            self.row.total.add_later(&contender.measurement);
+            self.row.cost_error = contender.cost_error;
+        }
+    }
+
+    fn pair(&mut self, own: &Measurement, first: &Measurement) {
+        let own = Score::new(own, None);
+        let first = Score::new(first, None);
+        // The generator may have had nothing but slow clients' replies, which are not timed.
+        if own.p50_us > 0.0 && first.p50_us > 0.0 && first.replies > 0 {
+            self.row.throughput_ratios.push(own.throughput() / first.throughput());
+            self.row.p50_ratios.push(own.p50_us / first.p50_us);
+        }
+    }
 }
 
 impl Harness {
-    /// Runs the trial. `name` comes to include the mechanism that the server chose for itself.
-    pub(super) async fn run(
-        &self,
-        target: Target,
-        load: Load,
-        name: &mut String,
-        progress: &Progress,
-    ) -> Result<Score, SkipReason> {
+    /// Adds a round to each of `rows`, which have one load. Several take turns.
+    pub(super) async fn run(&self, rows: &mut [Row], progress: &Progress) {
+        let takes_turns = rows.len() > 1;
+        let other_cpu = if rows[0].target.is_remote() { self.watch_machine().await } else { None };
+
+        // 1. Start the servers and the generators, connect, and warm up.
+        let mut entries = Vec::new();
+        for row in rows {
+            let mut entry = Entry { row, contender: None };
+            if entry.row.skip_reason.is_none() && !stop::is_requested() {
+                match self.start(entry.row, takes_turns, progress).await {
+                    Ok(contender) => entry.contender = Some(contender),
+                    Err(reason) => entry.give_up(reason),
+                }
+            }
+            entry.attempt(async |contender| contender.prepare(self.warmup).await).await;
+            entries.push(entry);
+        }
+
+        // 2. Give each a slice, in a new order every time, until none has any left.
+        let mut order: Vec<_> = (0..entries.len()).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        loop {
+            random.shuffle(&mut order);
+            let mut slices = alloc::vec![None; entries.len()];
+            for &nth in order.iter().take_while(|_| !stop::is_requested()) {
+                slices[nth] = entries[nth].attempt(Contender::take_turn).await.flatten();
+            }
+            if slices.iter().all(Option::is_none) {
+                break;
+            }
+            for (entry, slice) in entries.iter_mut().zip(&slices).filter(|_| takes_turns) {
+                if let (Some(own), Some(first)) = (slice, &slices[0]) {
+                    entry.pair(own, first);
+                }
+            }
+        }
+
+        // 3. Score them.
+        for mut entry in entries {
+            if let Some(score) = entry.attempt(Contender::finish).await {
+                entry.row.rounds.push(Score { other_cpu: score.other_cpu.or(other_cpu), ..score });
+            }
+            entry.retire();
+        }
+    }
+
+    /// The share of the CPUs that other programs take while we do nothing.
+    async fn watch_machine(&self) -> Option<f64> {
+        let before = CpuSample::take(Duration::ZERO)?;
+        self.reactor.sleep(WATCH_TIME).await;
+        Some(before.others_until(&CpuSample::take(Duration::ZERO)?))
+    }
+
+    /// The row's name comes to include the mechanism that a server of ours chose for itself.
+    async fn start<'a>(
+        &'a self,
+        row: &mut Row,
+        takes_turns: bool,
+        progress: &'a Progress,
+    ) -> Result<Contender<'a>, SkipReason> {
+        let mut load = row.load;
+        load.workload.timeout = self.timeout.unwrap_or(load.workload.timeout);
+        load.workload.may_queue = row.target.is_bounded() && self.timeout.is_none();
+
         let clients = load.workload.clients;
-        if let Target::Remote(address) = target {
-            capacity::check_shared_limits(target, clients)?;
-            let measured = self.measure(address, None, load, progress).await;
-            return measured.map_err(|error| fault(error, clients));
-        }
-        let workers = capacity::workers_for(target, clients, self.descriptor_limit, self.workers)?;
-        capacity::check_shared_limits(target, clients)?;
-        let started =
-            ServerProcess::start(&self.reactor, self.forks, &self.program, target.model(), workers);
-        let mut server = started.await?;
-        *name = match target {
-            Target::Tuned => format!("tuned ({})", server.mechanism),
-            _ => server.mechanism.clone(),
+        let (server, address, exchange) = if let Target::Remote(remote) = &row.target {
+            capacity::check_shared_limits(&row.target, clients)?;
+            (None, remote.address, &remote.exchange)
+        } else {
+            let server = self.start_server(row).await?;
+            row.name = match row.target {
+                Target::Tuned => format!("tuned ({})", server.mechanism),
+                _ => server.mechanism.clone(),
+            };
+            let address = self.servers.socket.map_or(server.address, Into::into);
+            (Some(server), address, &self.servers.exchange)
         };
-        match self.measure(server.address, Some(&mut server), load, progress).await {
-            Ok(score) => Ok(score),
-            Err(error) => Err(explain(error, &mut server, target, clients).await),
-        }
-    }
 
-    async fn measure(
-        &self,
-        address: SocketAddr,
-        mut server: Option<&mut ServerProcess>,
-        load: Load,
-        progress: &Progress,
-    ) -> Result<Score, LoadError> {
-        // Divide the clients among generators, and start those.
         let room = self.descriptor_limit.saturating_sub(SPARE_DESCRIPTORS).max(1);
-        let shares = generators::shares(load.workload, room, self.generators);
+        let shares = generator_pool::shares(load.workload, room, self.generators);
         if shares.len() >= room {
-            let shortage =
-                capacity::descriptor_shortage(load.workload.clients, self.descriptor_limit);
-            return Err(ErrorKind::Internal.because(shortage));
+            let shortage = capacity::descriptor_shortage(clients, self.descriptor_limit);
+            return Err(SkipReason::fault(shortage));
         }
-        let has_one_talker = shares.iter().filter(|share| share.active > 0).count() == 1;
-        let disconnect = if has_one_talker { Disconnect::ToMakeRoom } else { Disconnect::AtOnce };
-        let limit = RunLimit { lines: load.lines, time: load.time, disconnect };
-        let mut generators =
-            GeneratorPool::spawn(&self.reactor, self.forks, address, &shares, limit)?;
-
-        // Connect and talk, and see what the server has spent on either side of the talking.
-        generators.connect(progress).await?;
-        let before = server.as_deref().and_then(cost_so_far);
-        let measurement = generators.run(progress).await?;
-        let after = server.as_deref().and_then(cost_so_far);
-
-        // A server that is out of descriptors leaves silent clients in its queue, unseen.
-        if let Some(server) = &mut server
-            && server.first_trouble(Duration::ZERO).await.is_some()
-        {
-            return Err(ErrorKind::Dropped.because("did not serve every client"));
-        }
-        generators.disconnect(progress).await?;
-
-        let cost = before.zip(after).map(|(before, after)| Cost {
-            cpu: after.cpu.saturating_sub(before.cpu),
-            // Long lines make it grow, and clients that leave make it shrink.
-            footprint: core::cmp::max_by_key(after.footprint, before.footprint, |footprint| {
-                footprint.memory
-            }),
-        });
-        Ok(Score::new(&measurement, cost))
+        let generators =
+            GeneratorPool::spawn(&self.reactor, progress, self.forks, address, exchange, &shares);
+        let generators = generators.map_err(SkipReason::fault)?;
+        Ok(Contender::new(&self.reactor, generators, server, row.target.clone(), load, takes_turns))
     }
-}
 
-fn cost_so_far(server: &ServerProcess) -> Option<Cost> {
-    let cpu = server.wait_until_idle()?;
-    Some(Cost { cpu, footprint: inspect::family_footprint(server.pid).ok()? })
-}
-
-/// Decides whether a failed run has met a limit of the server's, or a fault.
-async fn explain(
-    error: LoadError,
-    server: &mut ServerProcess,
-    target: Target,
-    clients: usize,
-) -> SkipReason {
-    let trouble = match error.kind {
-        ErrorKind::Dropped => server.first_trouble(MAX_EXPLANATION_TIME).await,
-        ErrorKind::Stalled => server.first_trouble(Duration::ZERO).await,
-        ErrorKind::WrongReply | ErrorKind::Shortage | ErrorKind::Internal => None,
-    };
-    match trouble {
-        Some(ServerEvent::Limit(cause) | ServerEvent::Failed(cause)) => SkipReason::limit(cause),
-        Some(other) => SkipReason::fault(format_args!("{error}; it said: {other}")),
-        None if error.kind == ErrorKind::Stalled && target.is_bounded() && clients > 1 => {
-            SkipReason::limit(format_args!("stuck behind earlier clients: {error}"))
-        }
-        None => fault(error, clients),
-    }
-}
-
-fn fault(error: LoadError, clients: usize) -> SkipReason {
-    match error.kind {
-        ErrorKind::Shortage => SkipReason::fault(format_args!("{error}; {clients} are needed")),
-        _ => SkipReason::fault(error),
+    async fn start_server(&self, row: &Row) -> Result<ServerProcess, SkipReason> {
+        let Row { target, load, .. } = row;
+        let clients = load.workload.clients;
+        let workers =
+            capacity::workers_for(target, clients, self.descriptor_limit, self.servers.workers)?;
+        capacity::check_shared_limits(target, clients)?;
+        let arguments = self.servers.arguments(target, workers, load.cost);
+        ServerProcess::start(&self.reactor, self.forks, &self.program, &arguments).await
     }
 }

@@ -7,143 +7,140 @@ use core::fmt::{self, Write};
 
 use rawloop_platform::inspect;
 
-use super::chart::{Chart, Mark};
-use super::table::{self, LIMITED, LIMITED_NOTE, Table};
+use super::measure::{CPU, Drawing, Grid, MEMORY, P50, P99, RATIO, THROUGHPUT, WEIGHTED_P99};
+use super::notes;
+use super::number::brief;
+use super::run_info::{Protocol, RunInfo};
+use super::table::Table;
 use crate::html::HtmlEscaped;
-use crate::load::generator::Workload;
-use crate::load::harness::score::{Row, Score};
+use crate::load::harness::row::Row;
+use crate::load::harness::series::Series;
+use crate::load::harness::target::Load;
+use crate::log::counted;
 
 const STYLE: &str = include_str!("page.css");
 
 /// A question, and the charts and rows that answer it.
 pub struct Section<'a> {
-    pub heading: &'static str,
-    pub text: &'static str,
-    pub charts: Vec<String>,
-    pub rows: &'a [Row],
+    pub(super) heading: &'static str,
+    pub(super) text: &'static str,
+    pub(super) drawings: Vec<Drawing>,
+    pub(super) series: &'a Series,
 }
 
-/// What a chart shows: its title with the unit, and how to read it from a score.
-pub struct Measure(&'static str, fn(&Score) -> Mark);
-
-pub const THROUGHPUT: Measure = Measure("Lines per second (more is better)", |score| {
-    Some((score.throughput(), if score.generator_was_limit() { LIMITED } else { "" }.into()))
-});
-pub const P99: Measure = Measure("p99 latency, on a log scale (less is better)", |score| {
-    Some((score.p99_us, String::new()))
-});
-pub const LONGEST: Measure =
-    Measure("The longest wait, on a log scale (less is better)", |score| {
-        Some((score.max_us, String::new()))
-    });
-pub const CPU: Measure =
-    Measure("The server's CPU time per line in µs (less is better)", |score| {
-        Some((score.cpu_us_per_line?, " µs".into()))
-    });
-pub const MEMORY: Measure = Measure("The server's memory in MB, and its threads", |score| {
-    let inspect::Footprint { processes, threads, .. } = score.footprint?;
-    let remark = match (processes, threads) {
-        (2.., _) => format!(" MB, {processes} processes"),
-        (_, 2..) => format!(" MB, {threads} threads"),
-        _ => " MB, 1 thread".into(),
+/// For each number of clients that was run at several rates, latency against those.
+fn latency_against_load(series: &Series, protocol: Protocol) -> Vec<Drawing> {
+    let loads: Vec<_> = series.by_load().collect();
+    let clients = |rows: &[Row]| rows[0].load.workload.clients;
+    let sweeps = loads.chunk_by(|one, next| clients(one) == clients(next));
+    let draw = |sweep: &[&[Row]]| {
+        let label = |load: &Load| brief(load.workload.rate.unwrap_or_default());
+        let grid = Grid { loads: sweep.into(), label, protocol };
+        let clients = counted(clients(sweep[0]), "client");
+        let across = format!("{}s per second offered, by {clients}", protocol.unit());
+        [P50, P99].map(|measure| grid.lines(&measure, &across))
     };
-    Some((table::megabytes(score)?, remark))
-});
-
-impl Measure {
-    /// The rows of a series come load by load, with the same servers under each.
-    pub fn chart(&self, rows: &[Row], label: fn(Workload) -> String) -> Chart {
-        let loads = || rows.chunk_by(|one, next| one.load.workload == next.load.workload);
-        let server = |first: &Row| {
-            let own = || rows.iter().filter(|row| row.target == first.target);
-            let marks = own().map(|row| self.1(&row.score()?)).collect();
-            (first.name.clone(), marks)
-        };
-        Chart {
-            title: self.0.into(),
-            loads: loads().map(|rows| label(rows[0].load.workload)).collect(),
-            servers: loads().next().unwrap_or_default().iter().map(server).collect(),
-        }
-    }
-}
-
-pub fn clients(workload: Workload) -> String {
-    format!("{} client{}", workload.clients, if workload.clients == 1 { "" } else { "s" })
+    sweeps.filter(|sweep| sweep.len() > 1).flat_map(draw).collect()
 }
 
 impl<'a> Section<'a> {
     /// For a load of the user's own.
-    pub fn general(rows: &'a [Row]) -> Self {
-        let mut charts =
-            vec![THROUGHPUT.chart(rows, clients).bars(), P99.chart(rows, clients).times()];
-        if rows.iter().filter_map(Row::score).any(|score| score.footprint.is_some()) {
-            charts.extend([CPU, MEMORY].map(|measure| measure.chart(rows, clients).bars()));
+    pub fn general(series: &'a Series, protocol: Protocol) -> Self {
+        let grid =
+            Grid { loads: series.by_load().collect(), label: |load| format!("{load}"), protocol };
+        let mut drawings = latency_against_load(series, protocol);
+        let mut measures = vec![THROUGHPUT];
+        if series.rows().any(|row| !row.throughput_ratios.is_empty()) {
+            measures.push(RATIO);
         }
-        let text = "Connections open first. Then the active clients send lines, and every byte \
-                    that comes back is checked.";
-        Self { heading: "Your load", text, charts, rows }
+        if drawings.is_empty() {
+            measures.push(WEIGHTED_P99);
+        }
+        if series.rows().any(|row| row.footprint().is_some()) {
+            measures.extend([CPU, MEMORY]);
+        }
+        drawings.extend(measures.iter().map(|measure| grid.bands(measure)));
+        let text = "Connections open first. Then the active clients send their requests, and every \
+                    reply is checked.";
+        Self { heading: "Your load", text, drawings, series }
     }
 
-    fn write(&self, page: &mut String) -> fmt::Result {
-        writeln!(
-            page,
-            "<section>\n<h2>{}</h2>\n<p>{}</p>",
-            HtmlEscaped(self.heading),
-            HtmlEscaped(self.text)
-        )?;
-        for chart in &self.charts {
-            writeln!(page, "<figure>\n{chart}</figure>")?;
-            if chart.contains(LIMITED) {
-                writeln!(page, "<p class=note>{LIMITED_NOTE}</p>")?;
-            }
+    fn write(&self, page: &mut String, protocol: Protocol) -> fmt::Result {
+        let heading = HtmlEscaped(self.heading);
+        writeln!(page, "<section>\n<h2>{heading}</h2>\n<p>{}</p>", HtmlEscaped(self.text))?;
+        for Drawing { svg, notes } in &self.drawings {
+            writeln!(page, "<figure>\n{svg}</figure>")?;
+            write_notes(page, notes)?;
         }
+        // Each server's first load without a score. The larger ones seldom have another reason.
         let mut explained = Vec::new();
-        for row in self.rows {
-            if let Some(skip_reason) =
-                row.skip_reason().filter(|_| !explained.contains(&row.target))
+        for row in self.series.rows() {
+            if let Some(reason) = &row.skip_reason
+                && !explained.contains(&&row.target)
             {
-                let name = HtmlEscaped(&row.name);
-                let clients = clients(row.load.workload);
-                let why = &skip_reason.why;
-                writeln!(
-                    page,
-                    "<p class=note><b>{name}</b>, {clients}: {}.</p>",
-                    HtmlEscaped(why)
-                )?;
-                explained.push(row.target);
+                write_notes(page, [format!("{row}: {}.", reason.why)])?;
+                explained.push(&row.target);
             }
         }
-        let Table { header, rows, notes } = Table::new(self.rows);
+        write_notes(page, notes::warnings(self.series, protocol))?;
+        write_notes(page, notes::one_round(self.series))?;
+        self.write_table(page, protocol)?;
+        writeln!(page, "</section>")
+    }
+
+    fn write_table(&self, page: &mut String, protocol: Protocol) -> fmt::Result {
+        let Table { header, rows } = Table::new(self.series, protocol);
         write!(page, "<details><summary>All figures</summary><div><table>\n<tr>")?;
         header.iter().try_for_each(|name| write!(page, "<th>{name}"))?;
-        for (cells, skip_reason) in &rows {
+        for (row, cells) in &rows {
             write!(page, "\n<tr>")?;
             cells.iter().try_for_each(|cell| write!(page, "<td>{}", HtmlEscaped(cell)))?;
-            if let Some(why) = skip_reason {
-                let rest = header.len() - cells.len();
-                write!(page, "<td colspan={rest}>no score: {}", HtmlEscaped(why))?;
+            if let Some(reason) = &row.skip_reason {
+                let rest = (header.len() - cells.len()).max(1);
+                write!(page, "<td colspan={rest}>no score: {}", HtmlEscaped(&reason.why))?;
             }
         }
         writeln!(page, "\n</table></div>")?;
-        notes.iter().try_for_each(|note| writeln!(page, "<p class=note>{note}</p>"))?;
-        writeln!(page, "</details>\n</section>")
+        write_notes(page, notes::comparisons(self.series))?;
+        write_notes(page, notes::legend(self.series))?;
+        writeln!(page, "</details>")
     }
 }
 
-pub fn render(sections: &[Section<'_>], command: &str, cpus: usize) -> String {
+fn write_notes(
+    page: &mut String,
+    notes: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> fmt::Result {
+    notes.into_iter().try_for_each(|note| writeln!(page, "<p class=note>{}</p>", HtmlEscaped(note)))
+}
+
+pub fn render(sections: &[Section<'_>], info: &RunInfo) -> String {
+    let rows = || sections.iter().flat_map(|section| section.series.rows());
+    let title = if rows().any(|row| row.target.is_remote()) {
+        "A load test"
+    } else {
+        "Which way of waiting suits which load"
+    };
     let os = inspect::OS;
     let arch = inspect::ARCH;
+    let cpus = counted(info.cpus, "CPU");
     let version = env!("CARGO_PKG_VERSION");
     let mut page = format!(
         "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
          <meta name=viewport content='width=device-width,initial-scale=1'>\n\
          <title>rawloop bench</title>\n<style>\n{STYLE}</style>\n\
-         <h1>Which way of waiting suits which load</h1>\n\
+         <h1>{title}</h1>\n\
          <dl><dt>Command<dd><code>{}</code>\n\
-         <dt>Machine<dd>{os} on {arch}, {cpus} CPUs\n\
+         <dt>Time<dd>{}\n\
+         <dt>Machine<dd>{os} on {arch}, {cpus}\n\
          <dt>Version<dd>rawloop {version}</dl>\n",
-        HtmlEscaped(command)
+        HtmlEscaped(&info.command),
+        info.started
     );
-    let _ = sections.iter().try_for_each(|section| section.write(&mut page));
+    if rows().any(|row| row.rounds.len() > 1) {
+        page += "<p class=note>A mark is the median of the rounds, and its whisker runs from the \
+                 least to the greatest.</p>\n";
+    }
+    let _ = sections.iter().try_for_each(|section| section.write(&mut page, info.protocol));
     page + "</html>\n"
 }
