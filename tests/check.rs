@@ -282,6 +282,14 @@ fn it_says_why_it_cannot_begin() {
 }
 
 #[test]
+fn it_does_not_blame_the_server_for_its_own_lack_of_descriptors() {
+    let port = mock(|client| by_line(client, |line| line));
+    let ran = run(rawloop_after("ulimit -n 64", &format!("check {port}")), b"");
+    assert_eq!((ran.code, ran.stdout.as_str()), (Some(1), ""));
+    assert!(ran.stderr.contains("needs 128 descriptors"), "{ran:?}");
+}
+
+#[test]
 fn each_cause_names_a_chapter_of_the_notes() {
     let notes = read("NOTES.md");
     let source = read("src/load/check/causes.rs");

@@ -42,7 +42,11 @@ macro_rules! for_lessons {
     };
 }
 
-for_lessons!(fails_the_cases_that_the_notes_say, misses_nothing_that_came_while_it_was_suspended);
+for_lessons!(
+    fails_the_cases_that_the_notes_say,
+    misses_nothing_that_came_while_it_was_suspended,
+    echoes_the_same_however_the_input_is_split
+);
 
 fn native_twin(lesson: &str) -> String {
     if is_for_macos() { lesson.replace("epoll", "kqueue") } else { lesson.into() }
@@ -83,6 +87,39 @@ fn misses_nothing_that_came_while_it_was_suspended(lesson: &str) {
     });
     for (client, sent) in clients {
         assert_same(&client.read_rest(), sent);
+    }
+}
+
+fn echoes_the_same_however_the_input_is_split(lesson: &str) {
+    let server = start(lesson);
+    let mut random = fastrand::Rng::with_seed(14);
+    for _ in 0..20 {
+        let line_length = [2, 80, 4096, 20_000][random.usize(..4)];
+        let input: Vec<u8> = (0..random.usize(..30_000))
+            .map(|_| if random.usize(..line_length) == 0 { b'\n' } else { random.u8(11..) })
+            .collect();
+        let piece_length = [100, 4095, 4096, 4097, 30_000][random.usize(..5)];
+        let client = server.connect();
+        for piece in input.chunks(piece_length) {
+            client.send(piece);
+        }
+        client.shutdown(Shutdown::Write).unwrap();
+        assert_same(&client.read_rest(), &input);
+    }
+}
+
+/// That is more than one wait reports, and more than either of io_uring's rings holds.
+#[test]
+fn more_than_a_thousand_may_be_ready_at_once() {
+    let Some(_turn) = many_descriptors() else { return };
+    for lesson in ["epoll", "epoll-et", "uring"] {
+        if lesson != "uring" || has_uring() {
+            let server = start(&native_twin(lesson));
+            let clients = server.crowd(1100);
+            let lines = || clients.iter().zip((0..).map(|number| format!("{number}\n")));
+            server.while_suspended(|| lines().for_each(|(client, line)| client.send(line)));
+            lines().for_each(|(client, line)| client.expect(line));
+        }
     }
 }
 

@@ -51,6 +51,9 @@ const ONLY: Opt = Opt::new(
 const JSON: Opt =
     Opt::new("--json", r#"print {"cases": [{"name", "passed", "detail"}]} in place of the text"#);
 
+/// For the 100 clients of `many-clients`, and our own few.
+const MIN_DESCRIPTORS: u64 = 128;
+
 fn run(arguments: &Arguments<'_>, _: &Startup) -> Result<()> {
     let start = Instant::now();
     let resolver = remote::resolver(arguments)?;
@@ -58,7 +61,11 @@ fn run(arguments: &Arguments<'_>, _: &Startup) -> Result<()> {
     let cases = chosen_cases(arguments)?;
     let is_json = arguments.has(&JSON);
     // Running out of descriptors here would look like the server's fault.
-    let _ = limits::raise_descriptor_limit();
+    if let Ok(limit @ ..MIN_DESCRIPTORS) = limits::raise_descriptor_limit() {
+        return Err(Error::new(format_args!(
+            "the check needs {MIN_DESCRIPTORS} descriptors, and ulimit -n allows {limit}"
+        )));
+    }
 
     let mut verdicts = Vec::new();
     remote::block_on(async |reactor| {

@@ -120,10 +120,8 @@ impl Case {
     pub(super) async fn play(&self, server: &Server<'_>) -> Result<(), Report> {
         // What this case would say of a server that is dead, or echoes nothing, would mislead.
         if self.name != CASES[0].name {
-            server
-                .greet()
-                .await
-                .map_err(|failure| Report { failure, cause: causes::NO_PLAIN_LINE })?;
+            let greeted = server.greet("a plain line, before the case").await;
+            greeted.map_err(|failure| Report { failure, cause: causes::NO_PLAIN_LINE })?;
         }
         (self.run)(server).await.map_err(|failure| {
             let cause = match failure.symptom {
@@ -199,20 +197,15 @@ async fn beside_a_client_that_sent(server: &Server<'_>, start: &[u8]) -> Outcome
     first.send(start).await;
     server.pause().await;
     first.lets_another_in().await?;
-    first
-        .echo(b"and now the end\n")
-        .await
-        .map_err(|failure| failure.if_missing(causes::FORGETS_CLIENT))
+    let echoed = first.echo(b"and now the end\n").await;
+    echoed.map_err(|failure| failure.if_missing(causes::FORGETS_CLIENT))
 }
 
 async fn resets(server: &Server<'_>) -> Outcome {
     let lines = numbered_lines("unread", 48, 256);
     for bytes in [&b""[..], b"half a line", &lines] {
         server.connect().await?.send_and_reset(bytes);
-        server
-            .greet()
-            .await
-            .map_err(|failure| failure.of("the next client after one that reset"))?;
+        server.greet("the next client after one that reset").await?;
     }
     // A write to a client that has closed draws a reset, and the write after that raises SIGPIPE.
     // So the client must be gone before the first reply. On a Mac that is a race, unless the server
@@ -222,10 +215,7 @@ async fn resets(server: &Server<'_>) -> Outcome {
         server.connect().await?.send_and_close(&lines);
         drop(ahead);
         server.pause().await;
-        server
-            .greet()
-            .await
-            .map_err(|failure| failure.of("the next client after one that left"))?;
+        server.greet("the next client after one that left").await?;
     }
     Ok(())
 }

@@ -65,9 +65,11 @@ impl Server<'_> {
         })
     }
 
-    /// A new client sends a line, gets it back, and leaves.
-    pub async fn greet(&self) -> Outcome {
-        self.connect().await?.echo(b"hello\n").await
+    /// A new client sends a line, gets it back, and leaves. A failure calls it `who`.
+    pub async fn greet(&self, who: &str) -> Outcome {
+        let named = |failure: Failure| failure.of(who);
+        let mut client = self.connect().await.map_err(named)?;
+        client.echo(b"hello\n").await.map_err(named)
     }
 
     pub async fn pause(&self) {
@@ -154,10 +156,7 @@ impl Client<'_> {
     /// Another client is served, whatever this one has done.
     pub async fn lets_another_in(&self) -> Outcome {
         let sent = self.sent.get();
-        let greeted = self.server.greet().await;
-        greeted.map_err(|failure| {
-            failure.of(format_args!("the second client; the first sent {sent} bytes"))
-        })
+        self.server.greet(&format!("the second client; the first sent {sent} bytes")).await
     }
 
     /// What has been sent, in words.
