@@ -255,7 +255,9 @@ async fn never_reads(server: &Server<'_>) -> Outcome {
     const MAX_FLOOD_TIME: Duration = Duration::from_secs(3);
     const MAX_READ_TIME: Duration = Duration::from_secs(5);
 
-    let block = numbered_lines("flood", 251, 256);
+    // With an odd length, a socket is unlikely to become full just at the end of a reply, where a
+    // write would not be short.
+    let block = numbered_lines("flood", 256, 251);
     let end = Instant::now() + MAX_FLOOD_TIME.min(server.deadline.remaining() / 3);
     let mut first = server.connect().await?;
     // Fill every buffer, and see that another client is served. Go round until nothing more fits,
