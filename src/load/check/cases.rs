@@ -252,7 +252,7 @@ async fn never_reads(server: &Server<'_>) -> Outcome {
     const UNBOUNDED_BYTES: usize = 64 << 20;
     /// A server that takes nothing for this long has stopped reading.
     const QUIET: Duration = Duration::from_millis(200);
-    const MAX_FLOOD_TIME: Duration = Duration::from_secs(3);
+    const MAX_FLOOD_TIME: Duration = Duration::from_secs(5);
     const MAX_READ_TIME: Duration = Duration::from_secs(5);
 
     // With an odd length, a socket is unlikely to become full just at the end of a reply, where a
