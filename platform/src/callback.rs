@@ -168,23 +168,38 @@ impl<A> CallbackQueue<A> {
         number
     }
 
-    /// Takes the closure at the front, if there is one, and calls it. It is only dropped if it
-    /// has been cancelled, or if there is no `argument`.
+    /// Takes the closure at the front and calls it, or says that there is none with a number below
+    /// `end`. It is only dropped if it has been cancelled, or if there is no `argument`.
     #[inline]
-    pub fn pop(&self, argument: Option<&A>) {
+    pub fn pop_before(&self, end: u64, argument: Option<&A>) -> bool {
         let mut contents = self.0.borrow_mut();
-        let Some(entry) = contents.entries.pop_front() else { return };
+        if contents.first >= end {
+            return false;
+        }
+        let Some(entry) = contents.entries.pop_front() else { return false };
         contents.first += 1;
-        contents.cancelled -= usize::from(entry.is_cancelled);
+
         if contents.entries.is_empty() {
             // SAFETY: the bytes have no destructor, and stay as they are until the next push.
             unsafe { contents.bytes.set_len(0) };
         }
         let bytes = contents.bytes.as_ptr().wrapping_add(entry.start).cast();
+        let argument = if entry.is_cancelled {
+            contents.cancelled -= 1;
+            None
+        } else {
+            argument
+        };
         drop(contents);
         // SAFETY: `push` wrote the closure there, and its entry is gone. Nothing can push before
         // `consume` has moved it out.
-        unsafe { entry.vtable.consume(bytes, argument.filter(|_| !entry.is_cancelled)) }
+        unsafe { entry.vtable.consume(bytes, argument) };
+        true
+    }
+
+    /// As [`pop_before`](Self::pop_before), whatever the closure's number.
+    pub fn pop(&self, argument: Option<&A>) -> bool {
+        self.pop_before(u64::MAX, argument)
     }
 
     /// Has that closure dropped in its turn, and not called. False if it is too late for that.
@@ -232,9 +247,7 @@ impl<A> Default for CallbackQueue<A> {
 
 impl<A> Drop for CallbackQueue<A> {
     fn drop(&mut self) {
-        while !self.is_empty() {
-            self.pop(None);
-        }
+        while self.pop(None) {}
     }
 }
 

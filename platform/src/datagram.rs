@@ -55,6 +55,11 @@ impl Datagram {
         self.recvfrom_with_flags(buffer, 0)
     }
 
+    /// As [`recvfrom`](Self::recvfrom), without the sender.
+    pub fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
+        socket::recv(self, buffer, 0)
+    }
+
     /// As [`recvfrom`](Self::recvfrom), with `MSG_PEEK`: the datagram stays.
     pub fn peek_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
         self.recvfrom_with_flags(buffer, abi::MSG_PEEK)

@@ -1,4 +1,4 @@
-//! Sending from several buffers with one call.
+//! `sendmsg` and `recvmsg`: several buffers in one call, and flags that come back.
 
 use core::ops::Deref;
 
@@ -57,6 +57,19 @@ impl Stream {
             parts if total <= MAX_COPIED_BYTES => self.send_copied(parts),
             parts => self.sendmsg(parts),
         }
+    }
+
+    /// As [`recv`](Self::recv), and says whether a control message came with the bytes and was
+    /// discarded: `MSG_CTRUNC`. A read of a Unix socket stops at one, even if more is waiting.
+    ///
+    /// <https://man7.org/linux/man-pages/man2/recvmsg.2.html>
+    pub fn recvmsg(&self, buffer: &mut [u8]) -> Result<(usize, bool)> {
+        let iov_len = buffer.len().min(MAX_TRANSFER_BYTES);
+        let iovec = Iovec { iov_base: buffer.word(), iov_len };
+        let mut header = Msghdr { msg_iov: (&iovec).word(), msg_iovlen: 1, ..Msghdr::default() };
+        // SAFETY: the kernel reads the `iovec`, and writes the header and at most `iov_len` bytes.
+        let count = unsafe { syscall!(recvmsg, self.fd(), &mut header) }?;
+        Ok((count, header.msg_flags & abi::MSG_CTRUNC != 0))
     }
 
     fn send_copied(&self, parts: &[&[u8]]) -> Result<usize> {

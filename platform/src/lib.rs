@@ -81,6 +81,8 @@ pub mod time;
 mod timeout;
 pub mod trace;
 mod wait;
+#[doc(hidden)]
+pub mod waker;
 #[cfg(feature = "std")]
 mod with_std;
 

@@ -238,19 +238,12 @@ impl Stream {
     /// <https://man7.org/linux/man-pages/man2/recv.2.html>
     #[inline]
     pub fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
-        self.recv_with_flags(buffer, 0)
+        recv(self, buffer, 0)
     }
 
     /// As [`recv`](Self::recv), with `MSG_PEEK`: the bytes stay, for the next call to give again.
     pub fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
-        self.recv_with_flags(buffer, abi::MSG_PEEK)
-    }
-
-    #[inline]
-    fn recv_with_flags(&self, buffer: &mut [u8], flags: u32) -> Result<usize> {
-        let length = buffer.len().min(MAX_TRANSFER_BYTES);
-        // SAFETY: the kernel writes at most `length` bytes of `buffer`.
-        unsafe { syscall!(recvfrom, self.fd(), buffer, length, flags) }
+        recv(self, buffer, abi::MSG_PEEK)
     }
 
     /// Copies as much of `bytes` as fits into the kernel's send buffer, and says how much that was.
@@ -323,6 +316,13 @@ impl Stream {
 /// <https://man7.org/linux/man-pages/man2/getpeername.2.html>
 pub fn getpeername(socket: Fd) -> Result<SocketAddr> {
     get_address(Sysno::getpeername, socket)?.ip()
+}
+
+#[inline]
+pub(crate) fn recv(socket: &OwnedFd, buffer: &mut [u8], flags: u32) -> Result<usize> {
+    let length = buffer.len().min(MAX_TRANSFER_BYTES);
+    // SAFETY: the kernel writes at most `length` bytes of `buffer`.
+    unsafe { syscall!(recvfrom, socket.fd(), buffer, length, flags) }
 }
 
 /// An option whose value is an `int`.

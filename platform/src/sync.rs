@@ -23,6 +23,24 @@ const HELD: u32 = 1;
 /// Held, and somebody may be asleep waiting.
 const CONTENDED: u32 = 2;
 
+impl RawMutex {
+    /// A lock is mostly held for less time than a sleep would take, so this looks again for a
+    /// moment first, unless others are asleep already.
+    #[cold]
+    fn lock_contended(&self) {
+        for _ in 0..100 {
+            match self.0.load(Relaxed) {
+                FREE if lock_api::RawMutex::try_lock(self) => return,
+                CONTENDED => break,
+                _ => core::hint::spin_loop(),
+            }
+        }
+        while self.0.swap(CONTENDED, Acquire) != FREE {
+            futex::wait(&self.0, CONTENDED);
+        }
+    }
+}
+
 // SAFETY: only the thread that moves the word from FREE gets the lock. It does so with Acquire,
 // and the unlock is a Release, so each holder sees what the last one wrote.
 unsafe impl lock_api::RawMutex for RawMutex {
@@ -32,9 +50,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
     #[inline]
     fn lock(&self) {
         if !self.try_lock() {
-            while self.0.swap(CONTENDED, Acquire) != FREE {
-                futex::wait(&self.0, CONTENDED);
-            }
+            self.lock_contended();
         }
     }
 

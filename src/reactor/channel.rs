@@ -10,7 +10,7 @@ use core::task::{Context, Poll, ready};
 
 use super::Reactor;
 use super::park::{Cost, Parked};
-use super::semaphore::Semaphore;
+use super::semaphore::{Closed, Semaphore};
 
 struct Channel<T> {
     messages: RefCell<VecDeque<T>>,
@@ -82,17 +82,20 @@ impl<T> Sender<T> {
     ///
     /// The message comes back if the receiver has been closed or dropped.
     #[inline]
-    pub async fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let mut acquire = self.0.room.acquire();
-        let permit = poll_fn(|context| {
-            ready!(self.0.reactor().spend_budget(context, Cost::Message));
-            acquire.poll(context)
-        });
-        if permit.await.is_err() {
-            return Err(SendError(message));
-        }
-        self.0.push(message);
-        Ok(())
+    pub fn send(&self, message: T) -> impl Future<Output = Result<(), SendError<T>>> {
+        let channel = &*self.0;
+        let mut acquire = channel.room.acquire();
+        let mut message = Some(message);
+        poll_fn(move |context| {
+            ready!(channel.reactor().spend_budget(context, Cost::Message));
+            let permit = ready!(acquire.poll(context));
+            let message = message.take().expect("a send is not polled after its end");
+            if let Err(Closed) = permit {
+                return Poll::Ready(Err(SendError(message)));
+            }
+            channel.push(message);
+            Poll::Ready(Ok(()))
+        })
     }
 
     /// Sends without waiting, so a callback can do it too.
@@ -129,7 +132,9 @@ impl<T> Receiver<T> {
     /// As [`recv`](Self::recv), for a hand-written future or stream.
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Option<T>> {
-        ready!(self.0.reactor().spend_budget(context, Cost::Message));
+        if !self.is_empty() {
+            ready!(self.0.reactor().spend_budget(context, Cost::Message));
+        }
         match self.try_recv() {
             Err(TryRecvError::Empty) => {
                 self.0.receiver.set(Some(self.0.reactor().park(context)));
@@ -161,11 +166,13 @@ impl<T> Receiver<T> {
     }
 
     /// How many messages are waiting.
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.messages.borrow().len()
     }
 
     /// Whether no message is waiting.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -1,10 +1,10 @@
 //! The loop that is turning on this thread. Only `std` has the thread-local storage for this.
 
-use alloc::sync::Arc;
 use core::cell::RefCell;
 
 use super::Reactor;
-use super::inbox::Inbox;
+use super::slab::ShortKey;
+use super::waker::LoopId;
 
 std::thread_local! {
     static CURRENT: RefCell<Option<Reactor>> = const { RefCell::new(None) };
@@ -18,6 +18,19 @@ fn replace(reactor: Option<Reactor>) -> Option<Reactor> {
     CURRENT.try_with(|current| current.replace(reactor)).ok().flatten()
 }
 
+/// Queues `task` if the loop `id` is the current one, and says whether it is.
+#[inline]
+pub(super) fn queue_task_if_current(id: LoopId, task: ShortKey) -> bool {
+    let queue = |current: &RefCell<Option<Reactor>>| match &*current.borrow() {
+        Some(reactor) if reactor.0.id == id => {
+            reactor.queue_task(task);
+            true
+        }
+        _ => false,
+    };
+    CURRENT.try_with(queue).unwrap_or(false)
+}
+
 impl Drop for Entered {
     fn drop(&mut self) {
         replace(self.0.take());
@@ -29,12 +42,6 @@ impl Reactor {
     #[inline]
     pub fn current() -> Option<Self> {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
-    }
-
-    /// The current loop, if `inbox` is its own.
-    #[inline]
-    pub(super) fn current_for(inbox: &Arc<Inbox>) -> Option<Self> {
-        Self::current().filter(|reactor| Arc::ptr_eq(&reactor.0.inbox, inbox))
     }
 
     pub(super) fn enter(&self) -> Entered {

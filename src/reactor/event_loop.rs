@@ -18,6 +18,7 @@ use super::park::Parked;
 use super::ready::ReadyQueue;
 use super::source::Subscriber;
 use super::timers::Timers;
+use super::waker::LoopId;
 use super::{Core, Origin, Reactor};
 use crate::selector::{Event, Mechanism, Spin};
 
@@ -78,10 +79,12 @@ impl EventLoop {
     pub fn with(options: Options) -> Result<Self> {
         let cap = options.cap.unwrap_or(usize::MAX);
         let inbox = Arc::new(Inbox::new(cap)?);
+        let descriptors = Descriptors::new(options.mechanism, inbox.wake_fd())?;
         let core = Core {
+            id: LoopId::register(&inbox)?,
             ready: ReadyQueue::new(cap),
             timers: RefCell::new(Timers::new()),
-            descriptors: RefCell::new(Descriptors::new(options.mechanism, inbox.wake_fd())?),
+            descriptors: RefCell::new(descriptors),
             signals: Default::default(),
             tasks: Default::default(),
             polling: Default::default(),
@@ -176,7 +179,7 @@ impl EventLoop {
             reactor.dispatch(event, woken);
         }
 
-        // 3. Take what other threads have sent: callbacks and finished jobs.
+        // 3. Take what other threads have sent: callbacks, wake-ups and finished jobs.
         reactor.read_inbox(messages);
 
         // 4. Run the ready queue as far as it reaches now, and a few of the tasks that this wakes.
@@ -251,6 +254,7 @@ impl Drop for EventLoop {
     fn drop(&mut self) {
         // From here on new work is refused, so the destructors below cannot leave more behind.
         self.0.is_closed.set(true);
+        self.0.id.unregister();
         self.0.descriptors.borrow_mut().close_selector();
         self.drop_cancelled();
 

@@ -110,14 +110,14 @@ impl Reactor {
 
     #[inline]
     pub(super) fn drop_cancelled(&self) {
-        while !self.0.cancelled.is_empty() {
-            self.drop_oldest_cancelled();
+        if !self.0.cancelled.is_empty() {
+            self.clean_up();
         }
     }
 
     #[cold]
-    fn drop_oldest_cancelled(&self) {
-        self.0.cancelled.pop(Some(self));
+    fn clean_up(&self) {
+        while self.0.cancelled.pop(Some(self)) {}
     }
 }
 

@@ -5,6 +5,7 @@
 //! syscall.
 
 use alloc::boxed::Box;
+use alloc::collections::BinaryHeap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -16,7 +17,7 @@ use core::time::Duration;
 use rawloop_platform::sync::{Mutex, MutexGuard};
 use rawloop_platform::{Fd, Mode, OwnedFd, Result, pipe};
 
-use super::slab::Key;
+use super::slab::{Key, ShortKey};
 use super::{Origin, Outcome, Panic, Reactor, Refused};
 
 pub(super) enum Message {
@@ -50,7 +51,7 @@ struct State {
     messages: Vec<Message>,
     /// How many of them are posts.
     posts: usize,
-    woken_tasks: Vec<Key>,
+    woken_tasks: Vec<ShortKey>,
     wants_stop: bool,
     is_asleep: bool,
     is_closed: bool,
@@ -86,10 +87,10 @@ impl Inbox {
         }
     }
 
-    pub fn wake_task(&self, task: Key) {
+    pub fn wake_task(&self, task: ShortKey) {
         let mut state = self.state.lock();
         if !state.is_closed {
-            state.woken_tasks.push(task);
+            push_without_piling_up(&mut state.woken_tasks, task);
             self.has_woken_tasks.store(true, Relaxed);
             self.end_sleep(state);
         }
@@ -127,6 +128,17 @@ impl Inbox {
         state.is_closed = true;
         take(&mut state.messages)
     }
+}
+
+/// A thread may wake one task over and over while the loop is busy. So before the list grows, the
+/// repeats are taken out of it.
+fn push_without_piling_up(tasks: &mut Vec<ShortKey>, task: ShortKey) {
+    if tasks.len() == tasks.capacity() && tasks.len() >= 1024 {
+        *tasks = BinaryHeap::from(take(tasks)).into_sorted_vec();
+        tasks.dedup();
+        tasks.reserve(tasks.len());
+    }
+    tasks.push(task);
 }
 
 /// Reaches the loop from any thread.
@@ -202,6 +214,7 @@ impl Reactor {
 
     /// `messages` is empty before and after.
     pub(super) fn read_inbox(&self, messages: &mut Vec<Message>) {
+        self.queue_woken_tasks();
         let inbox = &self.0.inbox;
         if !inbox.has_messages.load(Relaxed) {
             return;
@@ -227,11 +240,15 @@ impl Reactor {
     /// Moves the tasks that were woken through the inbox to the ready queue.
     #[inline]
     pub(super) fn queue_woken_tasks(&self) {
-        let inbox = &self.0.inbox;
-        if inbox.has_woken_tasks.load(Relaxed) {
-            let mut state = inbox.state.lock();
-            inbox.has_woken_tasks.store(false, Relaxed);
-            state.woken_tasks.drain(..).for_each(|task| self.queue_task(task));
+        if self.0.inbox.has_woken_tasks.load(Relaxed) {
+            self.take_woken_tasks();
         }
+    }
+
+    #[inline(never)]
+    fn take_woken_tasks(&self) {
+        let mut state = self.0.inbox.state.lock();
+        self.0.inbox.has_woken_tasks.store(false, Relaxed);
+        state.woken_tasks.drain(..).for_each(|task| self.queue_task(task));
     }
 }

@@ -48,9 +48,9 @@ impl<T: Into<OwnedFd>> fmt::Debug for Registered<T> {
     }
 }
 
-/// For a type that wraps a [`Registered`], whose descriptor reads by the method `$read`.
+/// For a type that wraps a [`Registered`], and that has a `read_now`.
 macro_rules! read_methods {
-    ($read:ident) => {
+    () => {
         /// Waits for some bytes. Zero means that no more will come, or that `buffer` is empty.
         ///
         /// If the future is dropped, as by a timeout, nothing has been read.
@@ -61,7 +61,7 @@ macro_rules! read_methods {
         pub fn read(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
             let registration = &self.0.registration;
             registration.waiting(move |id, context| {
-                registration.poll_read(id, context, buffer, |buffer| self.0.io().$read(buffer))
+                registration.poll_read(id, context, buffer, |buffer| self.read_now(buffer))
             })
         }
 
@@ -77,7 +77,7 @@ macro_rules! read_methods {
             buffer: &mut [u8],
         ) -> Poll<Result<usize>> {
             let id = $crate::reactor::wait_list::WaiterId::POLLED;
-            self.0.registration.poll_read(id, context, buffer, |buffer| self.0.io().$read(buffer))
+            self.0.registration.poll_read(id, context, buffer, |buffer| self.read_now(buffer))
         }
 
         /// Fills all of `buffer`. If the future is dropped, a part of it may have been read.

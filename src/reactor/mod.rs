@@ -41,6 +41,7 @@ mod statistics;
 mod task;
 mod timers;
 mod wait_list;
+mod waker;
 mod watchers;
 
 use alloc::collections::VecDeque;
@@ -92,6 +93,7 @@ type Repeating = Rc<RefCell<dyn FnMut(&Reactor)>>;
 pub struct Reactor(Rc<Core>);
 
 struct Core {
+    id: waker::LoopId,
     ready: ready::ReadyQueue,
     timers: RefCell<timers::Timers>,
     descriptors: RefCell<descriptors::Descriptors>,

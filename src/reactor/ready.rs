@@ -1,21 +1,25 @@
 //! The ready queue: callbacks and tasks that wait for nothing but their turn.
 //!
 //! Entries are numbered as they come, so a handle finds its entry by subtraction and needs no
-//! table. A turn runs what was there when it began, and then a few more tasks: two that talk to
-//! each other would otherwise pay for a look at the selector with every message. It never runs a
-//! callback that was scheduled meanwhile, nor a task that has yielded.
+//! table. A turn runs what was there when it began, and then for a moment the tasks that this wakes:
+//! two that talk to each other would otherwise pay for a look at the selector with every message.
+//! It never runs a callback that was scheduled meanwhile, nor a task that has yielded.
 
 use core::cell::Cell;
 use core::fmt;
+use core::time::Duration;
 
 use rawloop_platform::callback::CallbackQueue;
+use rawloop_platform::time::Instant;
 
 use super::handle::WorkKind;
 use super::slab::Key;
 use super::{Handle, Origin, Outcome, Reactor};
 
-/// The most tasks that a turn runs beyond those that were ready when it came to the queue.
-const EXTRA_POLLS: u64 = 64;
+/// A turn runs the tasks that it has woken in batches of this many. Two batches are always allowed.
+const BATCH: u64 = 32;
+/// More are allowed for this long, which is several times what a look at the selector costs.
+const EXTRA_TIME: Duration = Duration::from_micros(20);
 
 /// A callback, handed back because the queue is at its cap or the loop is gone.
 pub struct Refused<F>(pub F);
@@ -92,18 +96,23 @@ impl Reactor {
 
     pub(super) fn run_ready(&self) {
         let ReadyQueue { entries, end_of_turn, .. } = &self.0.ready;
-        self.queue_woken_tasks();
-        end_of_turn.set(entries.numbers().end + EXTRA_POLLS);
-        while entries.numbers().start < end_of_turn.get() {
-            // Without `std`, even a waker that is used on this thread goes through the inbox.
-            if entries.is_empty() {
-                self.queue_woken_tasks();
-                if entries.is_empty() {
-                    return;
-                }
+        end_of_turn.set(u64::MAX);
+        let mut end_of_batch = entries.numbers().end + BATCH;
+        let mut out_of_time_at = None;
+        loop {
+            let run_next = || entries.pop_before(end_of_batch.min(end_of_turn.get()), Some(self));
+            while self.contain(Origin::Queue, run_next) != Some(false) {
+                self.drop_cancelled();
             }
-            self.contain(Origin::Queue, || entries.pop(Some(self)));
-            self.drop_cancelled();
+            if entries.is_empty() || end_of_turn.get() <= end_of_batch {
+                return;
+            }
+            // Few turns come this far, so few read the clock.
+            let now = Instant::now();
+            if now >= *out_of_time_at.get_or_insert(now + EXTRA_TIME) {
+                return;
+            }
+            end_of_batch += BATCH;
         }
     }
 

@@ -120,13 +120,13 @@ impl Registration {
         descriptors.sync_interest(self.fd(), Interest::empty())
     }
 
-    /// Says that this is a TCP socket. A read of one stops short for three reasons: nothing is
-    /// left, the stream has ended, or it has come to an urgent byte. Where the selector reports the
-    /// last two, a short read without them saves the next read its `EAGAIN`.
-    pub(super) fn trust_short_reads(&self) {
-        if self.reactor.mechanism().reports_urgent_data() {
-            let _ = self.with_waiters(|waiters| waiters.short_read = ShortRead::WouldDrain);
-        }
+    /// A read of a stream socket stops short for three reasons: nothing is left, the stream has
+    /// ended, or it has come to an urgent byte. Where the selector reports the last two, a short
+    /// read without them saves the next read its `EAGAIN`.
+    pub(super) fn trust_short_reads(&self, trusts: bool) {
+        let is_proof = trusts && self.reactor.mechanism().reports_urgent_data();
+        let meaning = if is_proof { ShortRead::WouldDrain } else { ShortRead::ProvesNothing };
+        let _ = self.with_waiters(|waiters| waiters.short_read = meaning);
     }
 
     /// A future that calls `poll` with a place of its own among the waiters, which it leaves when

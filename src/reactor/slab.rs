@@ -11,6 +11,33 @@ pub struct Key {
     pub index: u32,
 }
 
+/// A [`Key`] with only 16 bits of its serial, so that it fits in a `Waker`. Once its value is gone
+/// it may come to name another, so it is only for where that does no harm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ShortKey(u64);
+
+impl ShortKey {
+    pub const BITS: u32 = 48;
+
+    /// It takes the lowest [`BITS`](Self::BITS).
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits & ((1 << Self::BITS) - 1))
+    }
+
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<Key> for ShortKey {
+    #[inline]
+    fn from(key: Key) -> Self {
+        Self::from_bits(key.serial << 32 | u64::from(key.index))
+    }
+}
+
 pub struct Slab<T> {
     slots: Vec<Slot<T>>,
     /// A list threaded through the slots would cost each insertion a cache miss in series.
@@ -74,6 +101,15 @@ impl<T> Slab<T> {
     #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         self.slot(key)?.value.as_mut()
+    }
+
+    /// As [`get_mut`](Self::get_mut), and gives the whole key too.
+    #[inline]
+    pub fn find(&mut self, short: ShortKey) -> Option<(Key, &mut T)> {
+        let index = short.0 as u32;
+        let slot = self.slots.get_mut(index as usize)?;
+        let value = slot.value.as_mut().filter(|_| slot.serial as u16 == (short.0 >> 32) as u16)?;
+        Some((Key { serial: slot.serial, index }, value))
     }
 
     #[inline]

@@ -36,11 +36,24 @@ impl Sleep {
 
     /// Moves the deadline, earlier or later. A sleep that was over begins again, and a task that is
     /// parked on it stays so.
+    #[inline]
     pub fn reset(&mut self, deadline: Instant) {
         self.deadline = deadline;
+        let Some(key) = self.timer else { return };
         let mut timers = self.reactor.0.timers.borrow_mut();
-        let parked = self.timer.and_then(|key| timers.remove(key));
-        self.timer = parked.map(|parked| timers.insert(deadline, || parked));
+        // An idle timeout is put off at every message. That is only noted, for when it comes due.
+        if let Some(Timer::Sleep(noted, _)) = timers.live.get_mut(key)
+            && *noted <= deadline
+        {
+            *noted = deadline;
+            return;
+        }
+        self.timer = match timers.remove(key) {
+            Some(Timer::Sleep(_, parked)) => {
+                Some(timers.insert(deadline, || Timer::Sleep(deadline, parked)))
+            }
+            _ => None,
+        };
     }
 
     fn poll_deadline(&mut self, context: &Context<'_>) -> Poll<Result<()>> {
@@ -162,6 +175,7 @@ impl Reactor {
     }
 
     /// Is ready once `timer` has fired, and sets that for `deadline` if it is not set yet.
+    #[inline]
     pub(super) fn poll_timer(
         &self,
         context: &Context<'_>,
@@ -173,13 +187,13 @@ impl Reactor {
             return Poll::Ready(if has_passed { Ok(()) } else { Err(Errno::ECANCELED) });
         }
         // Declared before the borrow, so that a waker's destructor runs after it has ended.
-        let mut sleeper = Timer::Sleep(self.park(context));
+        let mut parked = self.park(context);
         let mut timers = self.0.timers.borrow_mut();
         match *timer {
-            None => *timer = Some(timers.insert(deadline, || sleeper)),
+            None => *timer = Some(timers.insert(deadline, || Timer::Sleep(deadline, parked))),
             Some(key) => match timers.live.get_mut(key) {
-                Some(earlier) => core::mem::swap(earlier, &mut sleeper),
-                None => return Poll::Ready(Ok(())),
+                Some(Timer::Sleep(_, earlier)) => core::mem::swap(earlier, &mut parked),
+                _ => return Poll::Ready(Ok(())),
             },
         }
         Poll::Pending

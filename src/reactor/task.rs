@@ -14,8 +14,8 @@ use core::task::{Context, Poll, ready};
 use rawloop_platform::{Errno, Result};
 
 use super::handle::WorkKind;
-use super::park::{Parked, TaskWaker};
-use super::slab::{Key, Slab};
+use super::park::Parked;
+use super::slab::{Key, ShortKey, Slab};
 use super::{Handle, Origin, Outcome, Reactor};
 
 /// A future of any type. Wrapping it in an `async` block instead would store it twice.
@@ -88,7 +88,6 @@ impl TaskSlot {
 /// What a task that only serves a socket never needs, and so is kept out of its slot.
 #[derive(Default)]
 struct TaskExtras {
-    waker: Option<Box<TaskWaker>>,
     joiner: Option<Parked>,
     output: Output,
 }
@@ -98,8 +97,8 @@ pub(super) struct Tasks(Slab<TaskSlot>);
 
 impl Tasks {
     #[inline]
-    fn unfinished(&mut self, key: Key) -> Option<&mut TaskSlot> {
-        self.0.get_mut(key).filter(|slot| slot.state == State::Unfinished)
+    fn unfinished(&mut self, task: ShortKey) -> Option<(Key, &mut TaskSlot)> {
+        self.0.find(task).filter(|(_, slot)| slot.state == State::Unfinished)
     }
 }
 
@@ -147,7 +146,7 @@ impl<T> Task<T> {
     #[cfg(feature = "cli")]
     pub(super) fn poll_now(&self) {
         if let Some(reactor) = self.handle.reactor() {
-            reactor.resume(Parked::Task(self.handle.key));
+            reactor.resume(Parked::Task(self.handle.key.into()));
         }
     }
 
@@ -222,7 +221,7 @@ impl Reactor {
             is_queued: true,
             has_join_handle,
         });
-        self.0.ready.push(move |reactor| reactor.poll_task(key, true));
+        self.push_task(key.into());
         Handle::new(self, WorkKind::Task, key)
     }
 
@@ -232,11 +231,16 @@ impl Reactor {
     }
 
     #[inline]
-    pub(super) fn queue_task(&self, key: Key) {
-        if let Some(slot) = self.0.tasks.borrow_mut().unfinished(key)
+    fn push_task(&self, task: ShortKey) -> u64 {
+        self.0.ready.push(move |reactor| reactor.poll_task(task, true))
+    }
+
+    #[inline]
+    pub(super) fn queue_task(&self, task: ShortKey) {
+        if let Some((_, slot)) = self.0.tasks.borrow_mut().unfinished(task)
             && !replace(&mut slot.is_queued, true)
         {
-            let number = self.0.ready.push(move |reactor| reactor.poll_task(key, true));
+            let number = self.push_task(task);
             // A task that is woken during its own poll is yielding.
             if slot.future.is_none() {
                 self.0.ready.keep_for_next_turn(number);
@@ -245,43 +249,38 @@ impl Reactor {
     }
 
     /// A task that is queued has its turn from there, whatever else becomes ready for it.
-    pub(super) fn poll_task(&self, key: Key, from_queue: bool) {
+    pub(super) fn poll_task(&self, task: ShortKey, from_queue: bool) {
         // Take the future out of its slot, since polling it may spawn or cancel tasks.
         let mut tasks = self.0.tasks.borrow_mut();
-        let slot = tasks.unfinished(key).filter(|slot| slot.is_queued == from_queue);
-        let Some(slot) = slot else { return };
+        let slot = tasks.unfinished(task).filter(|(_, slot)| slot.is_queued == from_queue);
+        let Some((key, slot)) = slot else { return };
         let Some(mut future) = slot.future.take() else { return };
-        let mut waker = slot.extras.as_mut().and_then(|extras| extras.waker.take());
+
         let has_join_handle = slot.has_join_handle;
         slot.is_queued = false;
         drop(tasks);
 
         self.count(|statistics| statistics.task_polls += 1);
-        let polled = self.with_context(key, &mut waker, |context| {
+        let polled = self.with_context(task, |context| {
             self.contain(Origin::Task, || future.as_mut().poll(context, has_join_handle))
         });
+        // Without `std`, even a waker that was used in that poll has gone through the inbox.
+        self.queue_woken_tasks();
         match polled {
             Some(Poll::Ready(output)) => self.end_task(key, Some(future), State::Ended, output),
             None => self.end_task(key, Some(future), State::Panicked, None),
             Some(Poll::Pending) => {
-                // It is yielding in this case too, though its wake-up went through the inbox.
-                if waker.as_ref().is_some_and(|waker| waker.is_woken()) {
-                    self.queue_task(key);
-                }
                 let mut tasks = self.0.tasks.borrow_mut();
                 let slot = tasks.0.get_mut(key).expect("a slot stays until its task has ended");
                 slot.future = Some(future);
-                if waker.is_some() {
-                    slot.extras.get_or_insert_default().waker = waker;
-                }
             }
         }
     }
 
     pub(super) fn cancel_task(&self, key: Key) -> bool {
-        match self.0.tasks.borrow_mut().unfinished(key) {
-            Some(slot) => slot.state = State::Cancelling,
-            None => return false,
+        match self.0.tasks.borrow_mut().0.get_mut(key) {
+            Some(slot) if slot.state == State::Unfinished => slot.state = State::Cancelling,
+            _ => return false,
         }
         self.count(|statistics| statistics.tasks_finished += 1);
         self.clean_up_later(move |reactor| {

@@ -22,7 +22,8 @@ const SWEEP_SLACK: usize = 256;
 pub(super) enum Timer {
     Once(Callback),
     Every(Duration, Repeating),
-    Sleep(Parked),
+    /// Its deadline may have been put off since its entry was made.
+    Sleep(Instant, Parked),
 }
 
 pub(super) struct Timers {
@@ -56,7 +57,15 @@ impl Timers {
 
     #[inline]
     fn pop_due(&mut self, now: Instant) -> Option<TimerEntry> {
-        self.deadlines.pop(now, |key| self.live.contains(key))
+        loop {
+            let entry = self.deadlines.pop(now, |key| self.live.contains(key))?;
+            match self.live.get_mut(entry.key) {
+                Some(&mut Timer::Sleep(deadline, _)) if deadline > entry.deadline => {
+                    self.deadlines.push(TimerEntry { deadline, ..entry });
+                }
+                _ => return Some(entry),
+            }
+        }
     }
 }
 
@@ -123,7 +132,7 @@ impl Reactor {
         match removed {
             None => return false,
             // Most timers are cancelled, and these have no destructor of the user's to put off.
-            Some(Timer::Sleep(_)) => {}
+            Some(Timer::Sleep(..)) => {}
             Some(Timer::Once(callback)) if !callback.has_destructor() => {}
             Some(timer) => self.drop_later(Origin::Timer, timer),
         }
@@ -135,7 +144,7 @@ impl Reactor {
         for key in keys {
             let removed = self.0.timers.borrow_mut().remove(key);
             match removed {
-                Some(Timer::Sleep(parked)) => self.wake(parked),
+                Some(Timer::Sleep(_, parked)) => self.wake(parked),
                 other => self.drop_later(Origin::Timer, other),
             }
         }
@@ -188,7 +197,7 @@ impl Reactor {
         drop(timers);
         match timer {
             Some(Timer::Once(callback)) => callback.call(self),
-            Some(Timer::Sleep(parked)) => self.resume(parked),
+            Some(Timer::Sleep(_, parked)) => self.resume(parked),
             Some(Timer::Every(..)) | None => {}
         }
     }

@@ -33,6 +33,7 @@ numbers! {
     chdir = 12,
     getpid = 20,
     getuid = 24,
+    recvmsg = 27,
     sendmsg = 28,
     recvfrom = 29,
     accept = 30,

@@ -135,13 +135,19 @@ impl fmt::Debug for HyperTimer {
     }
 }
 
+impl HyperSleep {
+    fn reactor(&self) -> Option<Reactor> {
+        Reactor::current().filter(|reactor| Arc::ptr_eq(&reactor.0.inbox, &self.inbox))
+    }
+}
+
 impl rt::Sleep for HyperSleep {}
 
 impl Future for HyperSleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let reactor = Reactor::current_for(&self.inbox).expect("hyper's timer has left its loop");
+        let reactor = self.reactor().expect("hyper's timer has left its loop");
         // A loop that is turning has not been dropped, so there is no error.
         reactor.poll_timer(context, self.deadline, &mut self.timer).map(drop)
     }
@@ -151,7 +157,7 @@ impl Drop for HyperSleep {
     fn drop(&mut self) {
         let Some(key) = self.timer else { return };
         let cancel = move |reactor: &Reactor| _ = reactor.cancel_timer(key);
-        match Reactor::current_for(&self.inbox) {
+        match self.reactor() {
             Some(reactor) => cancel(&reactor),
             None => self.inbox.send(Message::Post(Box::new(cancel))),
         }

@@ -3,7 +3,7 @@
 /// For a type that wraps a `Registered<Stream>`.
 macro_rules! stream_methods {
     () => {
-        crate::reactor::io::read_methods!(recv);
+        crate::reactor::io::read_methods!();
         crate::reactor::io::write_methods!(send);
 
         /// As [`read`](Self::read), but the bytes stay for the next call to give again.

@@ -134,11 +134,16 @@ impl TcpStream {
     /// For a socket that is known to be TCP's.
     pub(in crate::reactor) fn adopt(reactor: &Reactor, socket: Stream) -> Result<Self> {
         let stream = Self(Registered::new(reactor, socket.fd(), socket)?);
-        stream.registration().trust_short_reads();
+        stream.registration().trust_short_reads(true);
         Ok(stream)
     }
 
     stream_methods!();
+
+    #[inline]
+    fn read_now(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.socket().recv(buffer)
+    }
 
     /// Our end's address.
     ///

@@ -90,8 +90,8 @@ impl UdpSocket {
     /// # Errors
     ///
     /// As [`recv_from`](Self::recv_from).
-    pub async fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
-        Ok(self.recv_from(buffer).await?.0)
+    pub fn recv(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
+        self.0.registration.attempt(Interest::READ, move || self.socket().recv(buffer))
     }
 
     /// As [`recv_from`](Self::recv_from), but the datagram stays for the next call to give again.

@@ -92,8 +92,19 @@ impl UnixStream {
     ///
     /// `ERANGE` if the loop's mechanism has no room for it.
     pub fn from_socket(reactor: &Reactor, socket: Stream) -> Result<Self> {
-        Registered::new(reactor, socket.fd(), socket).map(Self)
+        let stream = Self(Registered::new(reactor, socket.fd(), socket)?);
+        stream.registration().trust_short_reads(true);
+        Ok(stream)
     }
 
     stream_methods!();
+
+    /// A read also stops short where the peer has sent descriptors, and no event tells of those.
+    fn read_now(&self, buffer: &mut [u8]) -> Result<usize> {
+        let (count, had_control_message) = self.socket().recvmsg(buffer)?;
+        if had_control_message {
+            self.registration().trust_short_reads(false);
+        }
+        Ok(count)
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! Waking a thread costs far more than a short job. So at most one is woken at a time, and it
 //! wakes the next if it leaves jobs behind when it takes its own. No job waits while a thread
-//! sleeps, and a burst of short ones costs the loop one syscall.
+//! sleeps, and a burst of short ones costs the loop one syscall. The last thread to run out of jobs
+//! looks again for a moment before it sleeps, since one job's end so often brings the next.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -10,6 +11,7 @@ use alloc::sync::Arc;
 use core::any::Any;
 use core::time::Duration;
 
+use rawloop_platform::process::sched_yield;
 use rawloop_platform::sync::{Condvar, Mutex, MutexGuard};
 use rawloop_platform::time::Instant;
 
@@ -19,6 +21,9 @@ use crate::reactor::slab::Key;
 
 pub type Output = Box<dyn Any + Send>;
 pub type Blocking = Box<dyn FnOnce() -> Output + Send>;
+
+/// How often the last thread yields its CPU and looks again: some tens of microseconds in all.
+const LOOKS_BEFORE_SLEEP: usize = 64;
 
 pub struct Queue {
     state: Mutex<State>,
@@ -130,7 +135,7 @@ impl Queue {
         let mut state = self.state.lock();
         while !state.is_closed {
             let Some((key, since, work)) = state.pop() else {
-                self.sleep(&mut state);
+                self.wait_for_job(&mut state);
                 continue;
             };
             state.busy += 1;
@@ -147,7 +152,15 @@ impl Queue {
         }
     }
 
-    fn sleep(&self, state: &mut MutexGuard<'_, State>) {
+    fn wait_for_job(&self, state: &mut MutexGuard<'_, State>) {
+        if state.threads == state.busy + state.asleep + 1 {
+            for _ in 0..LOOKS_BEFORE_SLEEP {
+                MutexGuard::unlocked(state, sched_yield);
+                if state.waiting > 0 {
+                    return;
+                }
+            }
+        }
         state.asleep += 1;
         while state.wake_ups == 0 {
             if state.is_closed {

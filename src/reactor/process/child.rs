@@ -195,7 +195,11 @@ impl PipeReader {
         Registered::new(reactor, fd.fd(), fd).map(Self)
     }
 
-    read_methods!(read);
+    read_methods!();
+
+    fn read_now(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.0.io().read(buffer)
+    }
 
     /// Makes it the input of another child, as a shell's `|` does.
     ///
