@@ -1,4 +1,4 @@
-//! The cases, written once for every loop. `benches/reactor.rs` includes this file too.
+//! The cases for callbacks and timers, written once for every loop.
 //!
 //! A process measures one case on one loop, and prints one number: nanoseconds for each operation,
 //! or bytes for each task. Every callback, task and timer is counted, so none can be optimised out.
@@ -16,6 +16,8 @@ impl<F: Fn() + Copy + Send + 'static> Action for F {}
 
 /// An event loop. A method gives `None` if the loop has no such thing.
 pub trait Subject {
+    /// False if another thread fires them, so that the time for it cannot be measured.
+    const FIRES_TIMERS_ITSELF: bool = true;
     /// Makes a loop. It may set aside room for `most` callbacks or timers.
     fn new(most: usize) -> Self;
     /// Queues `count` callbacks, and runs them.
@@ -38,10 +40,13 @@ pub trait Subject {
     fn park_task(&mut self, socket: Option<UnixStream>) -> Option<()>;
 }
 
+/// How the names of these cases begin.
+pub const NAMES: [&str; 7] =
+    ["callback-", "in-place", "task", "cancel-", "fire", "sleeping", "reading"];
 pub const HOUR: Duration = Duration::from_secs(3600);
 /// Timers that fire are spread over this.
 const WINDOW: Duration = Duration::from_millis(50);
-const TIME_TO_MEASURE: Duration = Duration::from_millis(20);
+pub const TIME_TO_MEASURE: Duration = Duration::from_millis(20);
 
 thread_local!(static DONE: Cell<usize> = const { Cell::new(0) });
 
@@ -71,11 +76,13 @@ pub fn report<S: Subject>(case: &str, size: usize) {
         "callback-0" => callbacks(size, || subject.callbacks(size, capturing::<0>)),
         "callback-3" => callbacks(size, || subject.callbacks(size, capturing::<3>)),
         "callback-8" => callbacks(size, || subject.callbacks(size, capturing::<8>)),
+        "callback-32" => callbacks(size, || subject.callbacks(size, capturing::<32>)),
         "in-place" => callbacks(size, || subject.callbacks_in_place(size, capturing::<3>)),
         "task" => batches(size, || subject.tasks(size, capturing::<3>)),
         "cancel-newest" => cancel(&mut subject, size, |_| size),
         "cancel-any" => cancel(&mut subject, size, |random| random.usize(..=size)),
-        "fire" => fire(&mut subject, size),
+        "fire" if S::FIRES_TIMERS_ITSELF => fire(&mut subject, size),
+        "fire" => None,
         "sleeping" => idle(&mut subject, (0..size).map(|_| None).collect()),
         "reading" => {
             let pairs = (0..size / 2).flat_map(|_| <[_; 2]>::from(UnixStream::pair().unwrap()));

@@ -3,16 +3,21 @@
 //! Its way to queue a callback is to spawn a task. Its timers get no task at all: each is a `Sleep`
 //! pinned in a table made beforehand, whose waker only counts.
 
+use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::task::{Context, RawWaker, RawWakerVTable, Waker};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net;
 use tokio::runtime::{Builder, EnterGuard, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, Sleep};
 
 use crate::cases::{Action, HOUR, Subject, done, tick};
+use crate::tasks::{self, Channel, Socket};
 
 pub struct Tokio {
     runtime: &'static Runtime,
@@ -93,3 +98,103 @@ impl Subject for Tokio {
         Some(())
     }
 }
+
+/// The same runtime, with tasks that need not be `Send`, and at its default of a look for I/O after
+/// every 61 tasks. Looking less often would cost it fairness, as it has no limit in time.
+#[derive(Clone)]
+pub struct Local;
+
+impl tasks::Runtime for Local {
+    type Tcp = net::TcpStream;
+    type Listener = net::TcpListener;
+
+    fn block_on<T>(threads: usize, main: impl AsyncFnOnce(Self) -> T) -> T {
+        let mut builder = Builder::new_current_thread();
+        builder.enable_all().max_blocking_threads(threads);
+        builder.build_local(Default::default()).unwrap().block_on(main(Self))
+    }
+
+    fn spawn(
+        &self,
+        task: impl Future<Output = ()> + 'static,
+    ) -> impl Future<Output = ()> + 'static {
+        let task = tokio::task::spawn_local(task);
+        async { task.await.unwrap() }
+    }
+
+    fn detach(&self, task: impl Future<Output = ()> + 'static) {
+        tokio::task::spawn_local(task);
+    }
+
+    fn channel(&self, capacity: usize) -> impl Channel {
+        mpsc::channel(capacity)
+    }
+
+    fn pool(&self, _: usize) -> impl AsyncFn(usize) -> usize + 'static {
+        async |number| tokio::task::spawn_blocking(move || number + 1).await.unwrap()
+    }
+
+    async fn timeout(&self, limit: Duration, future: impl Future) {
+        tokio::time::timeout(limit, future).await.unwrap();
+    }
+
+    async fn reset_sleep(&self, delays: impl Iterator<Item = Duration>) {
+        let now = Instant::now();
+        let mut sleep = std::pin::pin!(tokio::time::sleep(HOUR));
+        for delay in delays {
+            sleep.as_mut().reset(now + delay);
+            assert!(futures_util::poll!(&mut sleep).is_pending());
+        }
+    }
+
+    fn listen(&self, listener: std::net::TcpListener) -> Self::Listener {
+        listener.set_nonblocking(true).unwrap();
+        net::TcpListener::from_std(listener).unwrap()
+    }
+
+    async fn accept(listener: &Self::Listener) -> Self::Tcp {
+        listener.accept().await.unwrap().0
+    }
+
+    async fn connect(&self, address: SocketAddr) -> Self::Tcp {
+        let stream = net::TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream
+    }
+
+    fn unix(&self, socket: UnixStream) -> impl Socket {
+        socket.set_nonblocking(true).unwrap();
+        net::UnixStream::from_std(socket).unwrap()
+    }
+
+    fn udp(&self, socket: std::net::UdpSocket) -> impl Socket {
+        socket.set_nonblocking(true).unwrap();
+        net::UdpSocket::from_std(socket).unwrap()
+    }
+
+    async fn output(&self, program: &str) -> Vec<u8> {
+        tokio::process::Command::new(program).output().await.unwrap().stdout
+    }
+
+    fn sigusr1(&self) -> impl AsyncFnMut() {
+        let mut signals = signal(SignalKind::user_defined1()).unwrap();
+        async move || signals.recv().await.unwrap()
+    }
+
+    async fn lookup(&self, host: &str) -> SocketAddr {
+        net::lookup_host((host, 80)).await.unwrap().next().unwrap()
+    }
+
+    fn hyper_io(stream: Self::Tcp) -> impl hyper::rt::Read + hyper::rt::Write + Unpin + 'static {
+        hyper_util::rt::TokioIo::new(stream)
+    }
+
+    fn hyper_timer(&self) -> impl hyper::rt::Timer + Send + Sync + 'static {
+        hyper_util::rt::TokioTimer::new()
+    }
+}
+
+tasks::channel!(mpsc::Sender<usize>, mpsc::Receiver<usize>, |received| received);
+tasks::socket!(net::TcpStream, read, write_all);
+tasks::socket!(net::UnixStream, read, write_all);
+tasks::socket!(net::UdpSocket, recv, send);
