@@ -1,12 +1,17 @@
 //! The event loop with neither `std` nor libc: `cargo run --example bare` in this folder.
 //!
-//! On each mechanism it uses timers, the pool, a signal, a file and TCP, checks what they did, and
-//! prints a line. That also makes it the library's test on targets where `std` cannot be linked.
+//! It is the library's test on targets where `std` cannot be linked. On each mechanism it uses
+//! timers, the pool, a signal, a file and TCP, and then runs the checks that it shares with
+//! `tests/reactor`.
 
 #![no_std]
 #![no_main]
 
 extern crate alloc;
+
+#[macro_use]
+#[path = "../reactor/portable/mod.rs"]
+mod portable;
 
 use alloc::ffi::CString;
 use alloc::format;
@@ -16,13 +21,13 @@ use core::cell::RefCell;
 use core::ffi::CStr;
 use core::time::Duration;
 
-use rawloop::platform::command::Command;
 use rawloop::platform::file::File;
-use rawloop::platform::process::{ExitCode, WaitStatus, getpid};
+use rawloop::platform::process::{ExitCode, getpid};
 use rawloop::platform::runtime::{Startup, Threads};
-use rawloop::platform::{Result, children, dir, stderr, stdin, stdout, time};
+use rawloop::platform::{Result, dir, stdout, time};
 use rawloop::{
-    EventLoop, Instant, Interest, Mechanism, Options, Reactor, Signal, TcpListener, TcpStream,
+    Command, EventLoop, Instant, Interest, Mechanism, Options, Reactor, Signal, TcpListener,
+    TcpStream,
 };
 
 rawloop::platform::main!(main);
@@ -30,8 +35,21 @@ rawloop::platform::main!(main);
 const STEP: Duration = Duration::from_millis(10);
 
 fn main(startup: Startup) -> ExitCode {
+    assert!(
+        rawloop::platform::environment::variables().iter().eq(startup.environment.iter().copied())
+    );
     for mechanism in Mechanism::ALL {
         tour(mechanism, startup.threads).expect("the tour failed");
+        let threads = startup.threads;
+        let spawn_thread = Rc::new(move |work| threads.spawn(work));
+        let setting = portable::Setting { mechanism, spawn_thread };
+        macro_rules! run_each {
+            ($($(#[$only:meta])? $module:ident :: $check:ident,)*) => {$(
+                $(#[$only])?
+                portable::$module::$check(&setting).expect(stringify!($check));
+            )*};
+        }
+        with_portable_checks!(run_each);
     }
     ExitCode::SUCCESS
 }
@@ -118,12 +136,11 @@ async fn echo(reactor: Reactor) -> Result<()> {
 /// macOS tells neither kqueue nor `poll` when the last writer of a named FIFO has gone.
 fn named_fifo(mechanism: Mechanism) -> Result<()> {
     let path = CString::new(format!("/tmp/rawloop-fifo-{}", getpid())).unwrap();
-    shell(c"mkfifo $0", &path)?;
+    let mut event_loop = EventLoop::with(Options { mechanism, ..Options::default() })?;
+    run(&mut event_loop, "mkfifo", &path)?;
     let reader = dir::open_nofollow(None, &path)?;
     let writer = File::create(&path)?;
-    shell(c"rm $0", &path)?;
-
-    let mut event_loop = EventLoop::with(Options { mechanism, ..Options::default() })?;
+    run(&mut event_loop, "rm", &path)?;
     event_loop.at(Instant::now() + STEP, move |_| writer.write_all(b"last words"));
     let reactor = event_loop.reactor();
     let registration = reactor.register(reader.fd())?;
@@ -142,15 +159,8 @@ fn named_fifo(mechanism: Mechanism) -> Result<()> {
     Ok(())
 }
 
-fn shell(commands: &CStr, argument: &CStr) -> Result<()> {
-    let command = Command {
-        program: c"/bin/sh",
-        arguments: &[c"sh", c"-c", commands, argument].map(CString::from),
-        environment: &[],
-        directory: None,
-        stdio: [stdin(), stdout(), stderr()],
-        own_group: false,
-    };
-    assert_eq!(children::wait(command.spawn()?)?, WaitStatus::Exited(ExitCode::SUCCESS));
+fn run(event_loop: &mut EventLoop, program: &str, argument: &CStr) -> Result<()> {
+    let status = Command::new(program).arg(argument).status(event_loop);
+    assert!(event_loop.block_on(async |_| status.await)??.success());
     Ok(())
 }

@@ -2,11 +2,15 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::ForkResult;
+use rawloop::platform::process::{ExitCode, Pid};
 use rawloop::{Errno, EventLoop, Mechanism, Reactor};
 
 use crate::support::*;
@@ -15,6 +19,9 @@ for_mechanisms!(
     the_pool_has_the_programs_threads_and_allocator,
     two_thousand_connections_take_one_thread_and_under_a_megabyte,
     work_that_is_over_gives_its_memory_back,
+    polling_a_socket_allocates_nothing,
+    wake_ups_do_not_pile_up_while_the_loop_is_busy,
+    a_forked_child_drops_the_loop_and_makes_its_own,
 );
 
 /// valgrind gives a program an auxiliary vector of its own, which is not the kernel's.
@@ -63,11 +70,13 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 thread_local!(static HELD: Cell<isize> = const { Cell::new(0) });
 
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         HELD.set(HELD.get() + layout.size() as isize);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
@@ -149,4 +158,68 @@ fn work_that_is_over_gives_its_memory_back(mut event_loop: EventLoop) {
     event_loop.block_on(main).unwrap();
     let held = HELD.get() - before;
     assert!(held < 100_000, "{held} bytes");
+}
+
+fn polling_a_socket_allocates_nothing(mut event_loop: EventLoop) {
+    let listener = rawloop::TcpListener::bind(&event_loop, ([127, 0, 0, 1], 0).into()).unwrap();
+    let mut context = Context::from_waker(Waker::noop());
+    let mut allocations_for_a_client = || {
+        let before = ALLOCATIONS.get();
+        assert!(listener.poll_accept(&mut context).is_pending());
+        let mut far = TcpStream::connect(listener.local_address().unwrap()).unwrap();
+        event_loop.turn(None).unwrap();
+        let Poll::Ready(Ok(near)) = listener.poll_accept(&mut context) else { panic!("no client") };
+        assert!(near.poll_read(&mut context, &mut [0; 8]).is_pending());
+        far.write_all(b"x").unwrap();
+        while near.poll_read(&mut context, &mut [0; 8]).is_pending() {
+            event_loop.turn(None).unwrap();
+        }
+        assert!(near.poll_read(&mut context, &mut [0; 8]).is_pending());
+        while near.poll_write(&mut context, &[0; 65_536]).is_ready() {}
+        ALLOCATIONS.get() - before
+    };
+    // The loop's tables grow for the first client, and again if other tests raise its number.
+    assert_eq!((0..5).map(|_| allocations_for_a_client()).min(), Some(0));
+}
+
+fn wake_ups_do_not_pile_up_while_the_loop_is_busy(mut event_loop: EventLoop) {
+    let log = Log::new();
+    for _ in 0..3 {
+        let log = log.clone();
+        event_loop.spawn(poll_fn(move |context| {
+            log.push(context.waker().clone());
+            Poll::<()>::Pending
+        }));
+    }
+    event_loop.turn(None).unwrap();
+    let wakers = log.take();
+    let before = HELD.get();
+    wakers[0].wake_by_ref();
+    wakers[1..].iter().cycle().take(200_000).for_each(Waker::wake_by_ref);
+    assert!(HELD.get() - before < 50_000);
+    event_loop.turn(None).unwrap();
+    assert_eq!(log.take().len(), 3);
+}
+
+fn a_forked_child_drops_the_loop_and_makes_its_own(mut event_loop: EventLoop) {
+    if !is_alone() {
+        return;
+    }
+    let (near, far) = rawloop::UnixStream::pair(&event_loop).unwrap();
+    let reader = event_loop.spawn(async move { near.read(&mut [0]).await });
+    event_loop.turn(None).unwrap();
+    // SAFETY: the only other thread is the harness's, which is waiting for this one.
+    match unsafe { nix::unistd::fork() }.unwrap() {
+        ForkResult::Child => {
+            drop(event_loop);
+            let slept = EventLoop::new().unwrap().block_on(async |own| own.sleep(ms(1)).await);
+            rawloop::platform::process::exit(ExitCode(slept.is_err().into()))
+        }
+        ForkResult::Parent { child } => {
+            let child = Pid::from_raw(child.as_raw() as u32).unwrap();
+            assert!(rawloop::platform::children::wait(child).unwrap().success());
+        }
+    }
+    far.socket().send(b"x").unwrap();
+    assert_eq!(event_loop.block_on(async |_| reader.await), Ok(Ok(Ok(1))));
 }

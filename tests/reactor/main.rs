@@ -2,10 +2,15 @@
 //!
 //! "Never early" and orders are strict. Nothing asks for promptness, except as the best of many.
 
+extern crate alloc;
+
 #[macro_use]
 mod support;
+#[macro_use]
+mod portable;
 
 mod callbacks;
+mod examples;
 mod hosted;
 mod net;
 mod pool;
@@ -17,3 +22,19 @@ mod tasks;
 mod timer_order;
 mod timers;
 mod watchers;
+#[cfg(feature = "std")]
+mod with_std;
+
+macro_rules! as_tests {
+    ($($(#[$only:meta])? $module:ident :: $check:ident,)*) => {$(
+        $(#[$only])?
+        #[test]
+        fn $check() {
+            for mechanism in rawloop::Mechanism::ALL {
+                let spawn_thread = std::rc::Rc::new(support::spawn_thread);
+                portable::$module::$check(&portable::Setting { mechanism, spawn_thread }).unwrap();
+            }
+        }
+    )*};
+}
+with_portable_checks!(as_tests);

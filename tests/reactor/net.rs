@@ -1,10 +1,12 @@
 //! Tasks on TCP sockets.
 
-use std::io::{Read, Write};
+use std::io::{IoSlice, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::thread;
 
+use nix::sys::socket::{self, ControlMessage, MsgFlags};
 use rawloop::{Errno, EventLoop, Reactor, TcpListener, TcpStream};
 
 use crate::support::*;
@@ -17,6 +19,8 @@ for_mechanisms!(
     many_tasks_share_a_listener,
     a_read_that_times_out_loses_nothing,
     a_refused_connection_is_an_error,
+    a_read_that_stops_at_an_urgent_byte_leaves_nothing_behind,
+    a_read_that_stops_at_a_passed_descriptor_leaves_nothing_behind,
 );
 
 fn listen(reactor: &Reactor) -> TcpListener {
@@ -39,6 +43,7 @@ async fn echo(client: TcpStream) -> Result<(), Errno> {
 }
 
 async fn read_to_end(stream: &TcpStream) -> Vec<u8> {
+    // The reads are small, so that there are many.
     let (mut all, mut buffer) = (Vec::new(), [0; 1000]);
     while let count @ 1.. = stream.read(&mut buffer).await.unwrap() {
         all.extend(&buffer[..count]);
@@ -143,4 +148,38 @@ fn a_refused_connection_is_an_error(mut event_loop: EventLoop) {
     let address = far.local_addr().unwrap();
     let connect = async move |reactor| TcpStream::connect(&reactor, address).await.err();
     assert_eq!(event_loop.block_on(connect), Ok(Some(Errno::ECONNREFUSED)));
+}
+
+/// All of it has come before the first read, and then no further edge does.
+fn a_read_that_stops_at_an_urgent_byte_leaves_nothing_behind(mut event_loop: EventLoop) {
+    let (near, mut far) = connection(&mut event_loop);
+    far.set_nodelay(true).unwrap();
+    let main = async |reactor: Reactor| {
+        let mut buffer = [0; 64];
+        assert!(reactor.timeout(ms(1), near.read(&mut buffer)).await.is_err());
+        far.write_all(b"before").unwrap();
+        socket::send(far.as_raw_fd(), b"!", MsgFlags::MSG_OOB).unwrap();
+        far.write_all(b"after").unwrap();
+        reactor.sleep(ms(10)).await;
+        near.read_exact(&mut buffer[..11]).await.unwrap();
+        assert!(buffer.starts_with(b"beforeafter"));
+    };
+    event_loop.block_on(main).unwrap();
+}
+
+fn a_read_that_stops_at_a_passed_descriptor_leaves_nothing_behind(mut event_loop: EventLoop) {
+    let (near, far) = rawloop::UnixStream::pair(&event_loop).unwrap();
+    let main = async |reactor: Reactor| {
+        let mut buffer = [0; 11];
+        assert!(reactor.timeout(ms(1), near.read(&mut buffer)).await.is_err());
+        let control = [ControlMessage::ScmRights(&[2])];
+        let bytes = [IoSlice::new(b"before")];
+        let number = far.socket().fd().raw();
+        socket::sendmsg::<()>(number, &bytes, &control, MsgFlags::empty(), None).unwrap();
+        far.write_all(b"after").await.unwrap();
+        reactor.sleep(ms(1)).await;
+        near.read_exact(&mut buffer).await.unwrap();
+        assert_eq!(&buffer, b"beforeafter");
+    };
+    event_loop.block_on(main).unwrap();
 }

@@ -71,6 +71,7 @@ fn a_panic_in_the_work_fails_that_job_alone(mut event_loop: EventLoop) {
     assert!(event_loop.take_failures().iter().map(|it| it.origin).eq([Origin::Pool; 2]));
     let awaited = event_loop.block_on(async move |_| pool.run(panic).await);
     assert_eq!(awaited, Ok(Err(Errno::ECANCELED)));
+    assert!(event_loop.take_failures()[0].error.is::<rawloop::Panic>());
 }
 
 fn a_pool_without_threads_says_why(mut event_loop: EventLoop) {

@@ -6,13 +6,12 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::rc::Rc;
-use std::time::Duration;
+
 use std::{env, thread};
 
 use rawloop::{Errno, EventLoop, Fd, Pool, Reactor};
 
-/// Longer than any test takes.
-pub const NEVER: Duration = Duration::from_secs(3600);
+pub use crate::portable::{NEVER, OnDrop, ms};
 
 /// Makes a test of each function for each mechanism. The function takes a new loop.
 macro_rules! for_mechanisms {
@@ -25,14 +24,16 @@ macro_rules! for_mechanisms {
             fn $name() {
                 let mechanism = rawloop::Mechanism::$mechanism;
                 let options = rawloop::Options { mechanism, ..Default::default() };
-                super::$test(rawloop::EventLoop::with(options).unwrap());
+                let event_loop = rawloop::EventLoop::with(options).unwrap();
+                let reactor = event_loop.reactor();
+                super::$test(event_loop);
+                // With the feature `std`, an assertion that fails in a callback ends up here.
+                let mut failures = reactor.take_failures();
+                failures.retain(|failure| failure.error.is::<rawloop::Panic>());
+                assert!(failures.is_empty(), "{failures:?}");
             }
         )*}
     };
-}
-
-pub fn ms(count: u64) -> Duration {
-    Duration::from_millis(count)
 }
 
 /// What has happened, in order.
@@ -59,15 +60,6 @@ impl<T: Clone + Debug + 'static> Log<T> {
     }
 }
 
-/// Calls its closure when it is dropped.
-pub struct OnDrop<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
-}
-
 pub fn fd(of: &impl AsRawFd) -> Fd {
     Fd::from_raw(of.as_raw_fd())
 }
@@ -79,11 +71,14 @@ pub fn pair() -> (UnixStream, UnixStream) {
     (near, far)
 }
 
+pub fn spawn_thread(work: rawloop::Work) -> Result<(), Errno> {
+    thread::spawn(work);
+    Ok(())
+}
+
+/// It is there without the feature `std` too.
 pub fn std_pool(reactor: &Reactor, threads: usize) -> Pool {
-    reactor.pool(threads, |work| {
-        thread::spawn(work);
-        Ok(())
-    })
+    reactor.pool(threads, spawn_thread)
 }
 
 /// Runs the loop for 50 ms, in which it must be asleep.

@@ -9,9 +9,9 @@ use std::sync::mpsc::channel;
 use std::task::{Poll, Waker};
 use std::thread;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use futures_util::task::AtomicWaker;
+use futures_util::{FutureExt, StreamExt};
 use rawloop::{Errno, EventLoop, Handle, Instant, Reactor};
 
 use crate::support::*;
@@ -197,4 +197,14 @@ fn stopping_ends_block_on(mut event_loop: EventLoop) {
     event_loop.after(ms(1), Reactor::stop);
     assert_eq!(event_loop.block_on(async |_| pending::<()>().await), Err(Errno::ECANCELED));
     assert!(!event_loop.has_work());
+}
+
+#[test]
+#[should_panic = "a sleep has outlived its loop"]
+fn a_sleep_that_outlives_its_loop_panics() {
+    let event_loop = EventLoop::new().unwrap();
+    let mut sleep = event_loop.sleep(NEVER);
+    assert_eq!((&mut sleep).now_or_never(), None);
+    drop(event_loop);
+    sleep.now_or_never();
 }

@@ -15,6 +15,7 @@ for_mechanisms!(
     a_stale_event_does_not_reach_the_next_owner,
     files_are_always_ready,
     a_terminal_is_waited_for,
+    a_terminal_that_was_hung_up_when_it_was_registered_does_not_spin,
     a_refused_descriptor_leaves_nothing_behind,
 );
 
@@ -107,6 +108,38 @@ fn a_terminal_is_waited_for(mut event_loop: EventLoop) {
     nix::unistd::write(&terminal.master, b"line\n").unwrap();
     event_loop.run().unwrap();
     assert_eq!(event_loop.statistics().io_events, 1);
+}
+
+fn a_terminal_that_was_hung_up_when_it_was_registered_does_not_spin(mut event_loop: EventLoop) {
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let path = nix::unistd::ttyname(&terminal.slave).unwrap();
+    drop(terminal.slave);
+    event_loop.on_readable(fd(&terminal.master), Reactor::stop).unwrap();
+    let flags = nix::fcntl::OFlag::O_RDWR | nix::fcntl::OFlag::O_NOCTTY;
+    let reopened = nix::fcntl::open(&path, flags, nix::sys::stat::Mode::empty()).unwrap();
+    assert_idle(&mut event_loop);
+    assert_eq!(event_loop.statistics().io_events, 0);
+    nix::unistd::write(&reopened, b"x").unwrap();
+    event_loop.run().unwrap();
+}
+
+/// Every eventfd has the same inode, so only the kernel can tell that this is a new one.
+#[test]
+#[cfg(target_os = "linux")]
+fn an_eventfd_that_was_never_forgotten_does_not_deafen_the_next() {
+    if !is_alone() {
+        return;
+    }
+    let mut event_loop = EventLoop::new().unwrap();
+    let old = nix::sys::eventfd::EventFd::new().unwrap();
+    let number = fd(&old);
+    event_loop.on_readable(number, |_| Err("the old callback")).unwrap();
+    drop(old);
+    let new = nix::sys::eventfd::EventFd::from_value(1).unwrap();
+    assert_eq!(fd(&new), number);
+    event_loop.on_readable(number, Reactor::stop).unwrap();
+    event_loop.run().unwrap();
+    assert_eq!(event_loop.statistics().errors, 0);
 }
 
 fn a_refused_descriptor_leaves_nothing_behind(event_loop: EventLoop) {
