@@ -109,6 +109,6 @@ pub const GENERATORS: Opt = Opt::new(
 pub const JSON: Opt = Opt::new("--json", "print one JSON object in place of the table");
 pub const REPORT: Opt = Opt::new(
     "--report FILE.html",
-    "also write a page of charts. With no load given, this runs a tour of about two minutes",
+    "also write a page of charts. With no load given, this runs a tour of about 90 s",
 )
 .completing(Completion::Files);

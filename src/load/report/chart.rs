@@ -142,13 +142,13 @@ impl Chart {
 
     /// A line for each server, across the loads. A cross ends one that cannot take the next load.
     pub fn lines(&self, across: &str) -> String {
-        const LEFT: f64 = 64.0;
+        const LEFT: f64 = 74.0;
         const BOTTOM: f64 = 350.0;
         let name_of = |(server, cells): &(String, Vec<Cell>)| match cells.last() {
             Some(Ok(last)) => format!("{} {}", shorten(server), self.caption(last)),
             _ => format!("{} ends at \u{d7}", shorten(server)),
         };
-        let span = WIDTH - LEFT - 24.0 - 1.1 * width_of(self.servers.iter().map(name_of));
+        let span = WIDTH - LEFT - 34.0 - 1.1 * width_of(self.servers.iter().map(name_of));
         let axis = self.axis();
         let x = |nth: usize| LEFT + span * nth as f64 / (self.loads.len().max(2) - 1) as f64;
         let y = |value| BOTTOM - (BOTTOM - TOP + 12.0) * axis.place(value);
@@ -156,7 +156,7 @@ impl Chart {
         let mut canvas = Canvas::new(&self.title, BOTTOM + 50.0);
         for &tick in &axis.ticks {
             canvas.rule((LEFT, y(tick)), (LEFT + span, y(tick)));
-            canvas.label((LEFT - 12.0, y(tick)), "end", &self.show(tick));
+            canvas.label((LEFT - 22.0, y(tick)), "end", &self.show(tick));
         }
         for (nth, load) in self.loads.iter().enumerate() {
             canvas.label((x(nth), BOTTOM + 16.0), "middle", load);
@@ -164,7 +164,11 @@ impl Chart {
         canvas.label((LEFT + span / 2.0, BOTTOM + 38.0), "middle", across);
 
         let mut names = Vec::new();
-        for (server, colour) in self.servers.iter().zip(COLOURS.iter().cycle()) {
+        for (order, (server, colour)) in self.servers.iter().zip(COLOURS.iter().cycle()).enumerate()
+        {
+            // Each is set a little to one side, so that the whiskers do not hide each other.
+            let aside = 3.0 * order as f64 - 1.5 * (self.servers.len() - 1) as f64;
+            let x = |nth| x(nth) + aside;
             let stroke = format!("fill='none' stroke='{colour}' stroke-width='2.5'");
             let mut last = None;
             for (nth, cell) in server.1.iter().enumerate() {
@@ -191,7 +195,7 @@ impl Chart {
         let mut lowest = BOTTOM;
         for (above, (y, name, colour)) in names.into_iter().enumerate().rev() {
             let y = y.min(lowest).max(PITCH * (above + 2) as f64);
-            canvas.text((LEFT + span + 14.0, y), "font-weight='600'", colour, &name);
+            canvas.text((LEFT + span + 24.0, y), "font-weight='600'", colour, &name);
             lowest = y - PITCH;
         }
         canvas.finish()

@@ -96,7 +96,7 @@ pub fn warnings(series: &Series, protocol: Protocol) -> Vec<String> {
             "The machine was busy: other programs took up to {percent:.0}% of its CPU time."
         ));
     }
-    if scored().any(|(_, score)| score.generator_was_limit()) {
+    if scored().any(|(_, score)| score.generator_was_limit() && !score.is_too_short()) {
         notes.push(format!(
             "{LIMITED} The generator was the limit: the server may be able to do more."
         ));
@@ -134,8 +134,10 @@ pub fn comparisons(series: &Series) -> Vec<String> {
             notes.extend(tied.map(|row| format!("{row}: cannot be told apart from the first.")));
             continue;
         }
+        let is_telling =
+            |row: &Row| row.rounds.len() > 1 && !row.rounds.iter().all(Score::is_too_short);
         let figure = if has_rate { |score: &Score| Some(score.p50_us) } else { THROUGHPUT };
-        notes.extend(ties(rows, |row| row.spread(figure).filter(|_| row.rounds.len() > 1)));
+        notes.extend(ties(rows, |row| row.spread(figure).filter(|_| is_telling(row))));
     }
     notes
 }

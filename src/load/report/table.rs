@@ -126,7 +126,7 @@ impl<'a> Table<'a> {
     /// Somebody else's server has no columns of cost, which leaves room for more of these.
     fn add_latencies(&mut self) {
         let has_room = self.is_remote();
-        if has_room || self.any_score(|score| score.connections >= score.replies) {
+        if has_room || self.any(|row| row.load.workload.churn) {
             self.add_median("connect µs", |score| Some(score.connect_p50_us));
         }
         self.add_median("p50 µs", |score| Some(score.p50_us));
