@@ -8,6 +8,7 @@ use crate::os::{self, abi};
 use crate::{Errno, Result, memory};
 
 /// A name in a folder.
+#[derive(Debug)]
 pub struct DirEntry {
     /// Any bytes but `/` and NUL.
     pub name: Vec<u8>,

@@ -42,6 +42,14 @@ impl Stream {
         Ok(getsockopt(self.fd(), abi::IPPROTO_TCP, abi::TCP_NODELAY)? != 0)
     }
 
+    /// `SO_SNDBUF`: how much may wait in the kernel to be sent. Linux doubles it, to allow for its
+    /// own records, and no longer grows it as the connection speeds up.
+    ///
+    /// <https://man7.org/linux/man-pages/man7/socket.7.html>
+    pub fn set_send_buffer_size(&self, bytes: u32) -> Result<()> {
+        setsockopt(self, abi::SOL_SOCKET, abi::SO_SNDBUF, bytes)
+    }
+
     /// `SO_KEEPALIVE` and its three settings. It fails with `EINVAL`, and changes nothing, unless
     /// the times are from 1 to 32767 seconds and the probes from 1 to 127.
     ///

@@ -5,7 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use rawloop_platform::Fd;
-use rawloop_platform::socket::Address;
+use rawloop_platform::socket::{Address, Stream};
 
 use super::client::Client;
 use super::connect;
@@ -18,6 +18,10 @@ use crate::selector::{Interest, Mechanism, Selector, Token, Trigger, Watch};
 
 /// What one read may take. It stays in a core's cache while it is compared.
 pub const BUFFER_BYTES: usize = 256 * 1024;
+
+/// When the clients have more than this in flight between them, each gets a small send buffer.
+const HUGE_LOAD_BYTES: u64 = 256 << 20;
+const SMALL_SEND_BUFFER_BYTES: u32 = 64 * 1024;
 
 /// [`Selector::add`] or [`Selector::modify`].
 type Change = fn(&mut (dyn Selector + 'static), Fd, Watch) -> rawloop_platform::Result<()>;
@@ -66,12 +70,26 @@ impl Clients {
             if socket.is_none() && index < workload.silent() {
                 this.absent.push(index);
             }
-            let connection =
-                socket.map(|socket| Connection::new(socket, &this.codec.requests, first));
+            let connection = socket.map(|socket| this.new_connection(socket, first));
             this.all.push(Client::new(connection, first, is_slow));
             this.watch(index, Selector::add)?;
         }
         Ok(this)
+    }
+
+    /// One that will begin with the request that has the number `next`.
+    ///
+    /// The kernel would take a megabyte from each of a thousand clients at once, into fresh pages
+    /// that have left the cache long before the server reads them. Within one machine no delay
+    /// needs hiding, so a small buffer keeps the server just as well fed.
+    pub(super) fn new_connection(&self, socket: Stream, next: u64) -> Connection {
+        let each = self.codec.requests.message_bytes() * self.workload.pipeline;
+        let is_huge = each.saturating_mul(self.workload.active as u64) > HUGE_LOAD_BYTES;
+        if is_huge && connect::is_local(self.server) {
+            // Should this fail, the socket works as it is.
+            let _ = socket.set_send_buffer_size(SMALL_SEND_BUFFER_BYTES);
+        }
+        Connection::new(socket, &self.codec.requests, next)
     }
 
     /// What has been measured outside a run since the last one: handshakes, and failures.

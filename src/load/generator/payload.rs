@@ -65,7 +65,7 @@ impl Payload {
         while same < input.len() {
             let ours = self.at(position + same as u64, (input.len() - same) as u64);
             let theirs = &input[same..same + ours.len()];
-            if ours != theirs {
+            if !is_same(ours, theirs) {
                 return same + common_prefix(ours, theirs);
             }
             same += ours.len();
@@ -78,6 +78,13 @@ impl Payload {
         let offset = position % self.message_bytes;
         contrast(self.at(position - offset, self.message_bytes), offset as usize, input)
     }
+}
+
+/// For slices of one length. `memcmp` must find the first difference, and so has a branch at every
+/// step. This only gathers the differences, which the compiler does with vector instructions.
+#[inline]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.iter().zip(other).fold(0, |differences, (one, other)| differences | (one ^ other)) == 0
 }
 
 pub fn common_prefix(one: &[u8], other: &[u8]) -> usize {

@@ -114,7 +114,9 @@ pub fn an_interval_stays_on_its_grid(setting: &Setting) -> Result {
         let overdue = interval.tick().await;
         let next = interval.tick().await;
         assert!(next > start + ms(30) && Instant::now() >= next);
-        assert!([overdue, next].iter().all(|&due| (due - start).as_nanos().is_multiple_of(4_000_000)));
+        assert!(
+            [overdue, next].iter().all(|&due| (due - start).as_nanos().is_multiple_of(4_000_000))
+        );
         let before = Instant::now();
         interval.reset();
         assert!(interval.tick().await >= before + interval.period());

@@ -9,9 +9,9 @@ use rawloop_platform::{SYSTEM, System};
 
 use super::Run;
 use super::traffic::Timing;
-use crate::load::generator::clients::Clients;
+
 use crate::load::generator::connect::{self, Attempt};
-use crate::load::generator::connection::Connection;
+
 use crate::load::generator::error::LoadError;
 use crate::load::generator::measurement::{Failure, FailureKind};
 use crate::selector::Selector;
@@ -75,9 +75,9 @@ impl Run<'_> {
     }
 
     fn connect(&mut self, index: usize) -> Result<(), LoadError> {
-        let Clients { all, codec, server, workload, .. } = self.clients;
         let began = Instant::now();
-        let socket = match connect::start(*server, workload.first + index)? {
+        let socket = match connect::start(self.clients.server, self.clients.workload.first + index)?
+        {
             Attempt::Started(socket) => socket,
             Attempt::Refused(failure) => return self.fail(index, failure),
             Attempt::QueueFull => {
@@ -85,11 +85,12 @@ impl Run<'_> {
                 return Ok(());
             }
         };
-        let mut connection = Connection::new(socket, &codec.requests, all[index].in_flight.start);
+        let mut connection =
+            self.clients.new_connection(socket, self.clients.all[index].in_flight.start);
         connection.connecting_since = Some(began);
         connection.is_reopened = self.active.contains(&index);
         self.reopened += usize::from(connection.is_reopened);
-        all[index].connection = Some(connection);
+        self.clients.all[index].connection = Some(connection);
         self.clients.watch(index, Selector::add)?;
         self.send(index)
     }
