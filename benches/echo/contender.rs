@@ -2,9 +2,11 @@
 //!
 //! The generator is a process, because one descriptor table cannot hold every server's clients.
 
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Lines, Write};
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
@@ -13,6 +15,7 @@ use rawloop::load::{
     Address, Clients, Exchange, Pid, RunLimit, Workload, family_cpu, family_footprint,
 };
 use rawloop_platform::signal::Signal;
+use rawloop_platform::socket::UnixAddress;
 
 use crate::loads::Load;
 
@@ -41,8 +44,22 @@ fn on_cpu(cpu: &str, program: PathBuf) -> Command {
     command
 }
 
+/// Waits for the line that says where `server` listens.
+fn first_line(log: &Path, server: &mut Child) -> String {
+    loop {
+        let text = fs::read_to_string(log).unwrap();
+        assert!(server.try_wait().unwrap().is_none(), "a server has ended: {text}");
+        if let Some((line, _)) = text.split_once('\n') {
+            return line.into();
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 impl Contender {
-    pub fn start(name: &'static str, load: &Load) -> Self {
+    /// Its log and its socket go in `folder`, which is made here.
+    pub fn start(name: &'static str, load: &Load, folder: &Path) -> Self {
+        fs::create_dir_all(folder).unwrap();
         let mut words = name.split(' ');
         let program = match words.next().unwrap() {
             "rawloop" => env!("CARGO_BIN_EXE_rawloop").into(),
@@ -50,14 +67,28 @@ impl Contender {
                 PathBuf::from(env::var("ECHO_PEERS").expect("benches/compare sets it")).join(peer)
             }
         };
-        let mut server = on_cpu("0", program).args(words).stderr(Stdio::piped()).spawn().unwrap();
-        let greeting =
-            BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
-        let port = greeting.split_once("on port ").expect(&greeting).1.split(' ').next().unwrap();
+        let mut command = on_cpu("0", program);
+        command.args(words);
+        let unix_address = format!("unix:{}", folder.join("socket").display());
+        if load.is_unix {
+            command.arg(&unix_address);
+        } else if name.starts_with("rawloop") {
+            command.arg("0");
+        }
+        let log = folder.join("log");
+        let mut server = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let greeting = first_line(&log, &mut server);
+        let address = match greeting.split_once("on port ") {
+            Some((_, rest)) => rest.split(' ').next().unwrap(),
+            None => &unix_address,
+        };
 
         let mut command =
             on_cpu(if load.shares_cpu { "0" } else { "1" }, env::current_exe().unwrap());
-        command.args(["--generate", load.name, port]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["--generate", load.name, address])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut generator = command.spawn().unwrap();
         let reports = BufReader::new(generator.stdout.take().unwrap()).lines();
         let mut this = Self { name, server, generator, reports, slices: Vec::new() };
@@ -87,8 +118,28 @@ impl Contender {
         });
     }
 
+    /// What its processes have allocated.
     pub fn memory_bytes(&self) -> u64 {
         family_footprint(self.pid()).unwrap().memory
+    }
+
+    /// With their share of the program's file and of its libraries: the proportional set size.
+    pub fn resident_bytes(&self) -> u64 {
+        let pid = self.server.id().to_string();
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        let kilobytes = |pid: &str| -> u64 {
+            let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
+            summary
+                .split_once("Pss:")
+                .unwrap()
+                .1
+                .split_whitespace()
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap()
+        };
+        1024 * children.split_whitespace().chain([&*pid]).map(kilobytes).sum::<u64>()
     }
 }
 
@@ -101,9 +152,13 @@ impl Drop for Contender {
     }
 }
 
-/// The generator's side: a slice for each line of input, and a report of it.
-pub fn generate(workload: Workload, port: u16) {
-    let server = Address::Ip((Ipv4Addr::LOCALHOST, port).into());
+/// The generator's side: a slice for each line of input, and a report of it. `address` is a port or
+/// `unix:PATH`.
+pub fn generate(workload: Workload, address: &str) {
+    let server = match address.strip_prefix("unix:") {
+        Some(path) => Address::Unix(UnixAddress::new(path.as_bytes()).unwrap()),
+        None => Address::Ip((Ipv4Addr::LOCALHOST, address.parse().unwrap()).into()),
+    };
     let mut clients = Clients::open(server, &Exchange::Echo, workload).unwrap();
     for _ in io::stdin().lines() {
         let measurement = clients.run(RunLimit::slice(SLICE)).unwrap();

@@ -13,71 +13,94 @@ pub struct Load {
     pub goal: &'static str,
     /// Whether the server and its clients have one CPU between them.
     pub shares_cpu: bool,
+    /// Whether they talk over a Unix socket, and not TCP.
+    pub is_unix: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Measure {
     Rate,
     Cpu,
+    /// What the server has allocated.
     Memory,
+    /// That, and its share of the program's file and of its libraries.
+    Resident,
 }
 
-const TUNED: &str = "rawloop servers 0 --quiet";
-const RAW: &str = "rawloop servers 0 --quiet --raw";
-const NO_SPIN: &str = "rawloop servers 0 --quiet --spin 0";
-const EPOLL: &str = "rawloop servers 0 --quiet --model epoll";
-const PROCS: &str = "rawloop servers 0 --quiet --model procs";
+const TUNED: &str = "rawloop servers --quiet";
+const LOGGING: &str = "rawloop servers";
+const RAW: &str = "rawloop servers --quiet --raw";
+const NO_SPIN: &str = "rawloop servers --quiet --spin 0";
+const EPOLL: &str = "rawloop servers --quiet --model epoll";
+const PROCS: &str = "rawloop servers --quiet --model procs";
 const LOOPS: &[&str] = &["libuv", "tokio", "monoio", "go"];
 const WITH_SPLICE: &[&str] = &["libuv", "tokio", "monoio", "go", "go splice"];
 
+impl Load {
+    /// The tuned server against the event loops.
+    fn new(name: &'static str, workload: Workload, measure: Measure, goal: &'static str) -> Self {
+        let ours = TUNED;
+        Self {
+            name,
+            workload,
+            ours,
+            peers: LOOPS,
+            measure,
+            goal,
+            shares_cpu: false,
+            is_unix: false,
+        }
+    }
+
+    fn between(self, ours: &'static str, peers: &'static [&'static str]) -> Self {
+        Self { ours, peers, ..self }
+    }
+
+    fn sharing_a_cpu(self) -> Self {
+        Self { shares_cpu: true, ..self }
+    }
+
+    fn over_unix(self) -> Self {
+        Self { is_unix: true, ..self }
+    }
+}
+
 pub fn all() -> Vec<Load> {
-    use Measure::{Cpu, Memory, Rate};
-    let load = |name, workload, measure, goal| Load {
-        name,
-        workload,
-        ours: TUNED,
-        peers: LOOPS,
-        measure,
-        goal,
-        shares_cpu: false,
-    };
+    use Measure::{Cpu, Memory, Rate, Resident};
+    let load = Load::new;
     let all_of = Workload::new;
     let ten_of = |clients| Workload { active: 10, ..all_of(clients) };
-    let long = Workload { line_bytes: 64 * 1024, ..all_of(10) };
-    let stream = Workload { pipeline: 8, ..long };
+    let pipelined = |clients| Workload { pipeline: 32, ..all_of(clients) };
+    let long = Workload { line_bytes: 64 * 1024, ..all_of(1) };
+    let stream = Workload { line_bytes: 64 * 1024, pipeline: 4, ..all_of(4) };
     let churn = Workload { churn: true, ..all_of(10) };
     let paced = Workload { rate: Some(1000.0), ..all_of(1) };
     vec![
-        load("ping-pong, 1 connection", all_of(1), Rate, "2"),
-        Load { ours: NO_SPIN, ..load("ping-pong, without the spin", all_of(1), Rate, "") },
-        Load { shares_cpu: true, ..load("ping-pong, sharing a CPU", all_of(1), Rate, "0.95") },
-        Load { peers: &[NO_SPIN], ..load("1000 evenly spaced lines a second", paced, Cpu, "0.91") },
-        load("1000 connections, all talking", all_of(1000), Rate, "1.1"),
-        Load { shares_cpu: true, ..load("1000 all talking, sharing a CPU", all_of(1000), Cpu, "") },
-        load("1000 connected, 10 talking", ten_of(1000), Cpu, "1.1"),
-        load("10,000 connected, 10 talking", ten_of(10_000), Cpu, "1.1"),
-        load(
-            "100 connections, 32 lines pipelined",
-            Workload { pipeline: 32, ..all_of(100) },
-            Rate,
-            "1",
-        ),
-        load("64 KiB lines, 1 connection", Workload { clients: 1, active: 1, ..long }, Rate, "1.2"),
-        load("64 KiB lines, 10 connections", long, Rate, "1.2"),
-        load("64 KiB lines, 10 connections, 8 pipelined", stream, Rate, "1.2"),
-        Load { ours: RAW, peers: WITH_SPLICE, ..load("the same with `--raw`", stream, Cpu, "2") },
+        load("ping-pong, 1 connection", all_of(1), Rate, "2.5"),
+        load("ping-pong, without the spin", all_of(1), Rate, "").between(NO_SPIN, LOOPS),
+        load("ping-pong, sharing a CPU", all_of(1), Rate, "0.95").sharing_a_cpu(),
+        load("1000 evenly spaced lines a second", paced, Cpu, "0.91").between(TUNED, &[NO_SPIN]),
+        load("1000 connections, all talking", all_of(1000), Rate, "1"),
+        load("1000 all talking, sharing a CPU", all_of(1000), Cpu, "").sharing_a_cpu(),
+        load("1000 connected, 10 talking", ten_of(1000), Cpu, "1"),
+        load("10,000 connected, 10 talking", ten_of(10_000), Cpu, "1"),
+        load("100 connections, 32 lines pipelined", pipelined(100), Rate, "1"),
+        load("the log on: 100 pipelined", pipelined(100), Rate, "0.9").between(LOGGING, &[TUNED]),
+        load("the log on: 1 pipelined", pipelined(1), Rate, "0.9").between(LOGGING, &[TUNED]),
+        load("64 KiB lines, 1 connection", long, Rate, ""),
+        load("64 KiB lines, 4 connections, 4 in flight", stream, Rate, "1.2"),
+        load("the same with `--raw`", stream, Cpu, "2").between(RAW, WITH_SPLICE),
         load("connect, one line, close", churn, Cpu, "1"),
-        Load {
-            ours: PROCS,
-            peers: &["fork"],
-            ..load("connect, one line, close: procs", churn, Rate, "2")
-        },
-        Load { ours: EPOLL, ..load("10,000 idle: epoll", ten_of(10_000), Memory, "5") },
+        load("connect, one line, close: procs", churn, Rate, "2").between(PROCS, &["fork"]),
+        load("Unix: ping-pong", all_of(1), Rate, "1.3").over_unix(),
+        load("Unix: 100 connections, all talking", all_of(100), Rate, "1.3").over_unix(),
+        load("Unix: 64 KiB lines, 4 connections, 4 in flight", stream, Rate, "1.3").over_unix(),
+        load("Unix: connect, one line, close", churn, Cpu, "1.3").over_unix(),
         load("10,000 idle", ten_of(10_000), Memory, "2"),
-        Load {
-            ours: PROCS,
-            peers: &["fork"],
-            ..load("1000 idle: procs", ten_of(1000), Memory, "2")
-        },
+        load("10,000 idle: epoll", ten_of(10_000), Memory, "5").between(EPOLL, LOOPS),
+        load("10,000 idle: epoll, with the program's file", ten_of(10_000), Resident, "5")
+            .between(EPOLL, LOOPS),
+        load("1000 idle: procs, with the program's file", ten_of(1000), Resident, "5")
+            .between(PROCS, &["fork"]),
     ]
 }

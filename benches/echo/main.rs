@@ -15,11 +15,11 @@ fn main() {
     rawloop::load::raise_descriptor_limit().unwrap();
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     let mut loads = loads::all().into_iter();
-    if let [flag, name, port] = &arguments[..]
+    if let [flag, name, address] = &arguments[..]
         && flag == "--generate"
     {
         let load = loads.find(|load| load.name == name).unwrap();
-        return contender::generate(load.workload, port.parse().unwrap());
+        return contender::generate(load.workload, address);
     }
     println!("| Load | Measure | Ours | Best peer | Ratio (quartiles) | Goal | Generator busy |");
     println!("|---|---|---|---|---|---|---|");
@@ -30,31 +30,37 @@ fn main() {
 
 fn compare(load: &Load) {
     let names = [load.ours].into_iter().chain(load.peers.iter().copied());
-    let mut contenders: Vec<_> = names.map(|name| Contender::start(name, load)).collect();
+    let folder = std::env::temp_dir().join(format!("rawloop-compare-{}", std::process::id()));
+    let start = |(index, name)| Contender::start(name, load, &folder.join(format!("{index}")));
+    let mut contenders: Vec<_> = names.enumerate().map(start).collect();
+
     let mut order: Vec<_> = (0..contenders.len()).collect();
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..if load.measure == Measure::Memory { 1 } else { ROUNDS } {
+    let is_memory = matches!(load.measure, Measure::Memory | Measure::Resident);
+    for _ in 0..if is_memory { 1 } else { ROUNDS } {
         random.shuffle(&mut order);
         order.iter().for_each(|&index| contenders[index].take_turn());
     }
+    report(load, &contenders);
+    drop(contenders);
+    std::fs::remove_dir_all(&folder).unwrap();
+}
 
+/// Prints the load's row of the table, and each server's figures to standard error.
+fn report(load: &Load, contenders: &[Contender]) {
     let figures = |contender: &Contender| match load.measure {
         Measure::Rate => each_slice(contender, |slice| slice.lines_per_second / 1000.0),
         Measure::Cpu => each_slice(contender, |slice| slice.cpu_microseconds_per_line),
         Measure::Memory => vec![contender.memory_bytes() as f64 / 1e6],
+        Measure::Resident => vec![contender.resident_bytes() as f64 / 1e6],
     };
     let ours = figures(&contenders[0]);
     let advantage_over = |peer: &Contender| {
-        let pairs = ours.iter().zip(figures(peer));
-        quartiles(
-            pairs
-                .map(
-                    |(ours, peer)| {
-                        if load.measure == Measure::Rate { ours / peer } else { peer / ours }
-                    },
-                )
-                .collect(),
-        )
+        let advantage = |(ours, peer): (&f64, f64)| match load.measure {
+            Measure::Rate => ours / peer,
+            Measure::Cpu | Measure::Memory | Measure::Resident => peer / ours,
+        };
+        quartiles(ours.iter().zip(figures(peer)).map(advantage).collect())
     };
     let peers = contenders[1..].iter().map(|peer| (peer, advantage_over(peer)));
     let (best, [low, ratio, high]) =
@@ -64,19 +70,19 @@ fn compare(load: &Load) {
     let unit = match load.measure {
         Measure::Rate => "k lines/s",
         Measure::Cpu => "CPU µs/line",
-        Measure::Memory => "MB",
+        Measure::Memory | Measure::Resident => "MB",
     };
     let median = |values| quartiles(values)[1];
     println!(
         "| {} | {unit} | {:.2} | {} {:.2} | **{ratio:.2}**{spread} | {} | {:.0}% |",
         load.name,
         median(ours.clone()),
-        best.name.replace("rawloop servers 0 --quiet ", ""),
+        best.name.replace("rawloop servers", "ours,"),
         median(figures(best)),
         load.goal,
         median(each_slice(&contenders[0], |slice| 100.0 * slice.generator_load)),
     );
-    for contender in &contenders {
+    for contender in contenders {
         eprintln!(
             "    {}: {:.0} lines/s, {:.2} CPU µs/line",
             contender.name,

@@ -163,6 +163,9 @@ pub struct Usage {
     /// How often they went to sleep, and so how often they were woken. macOS cannot tell a sleep in
     /// `kevent` from being preempted, so there this counts both.
     pub sleeps: u64,
+    /// How often another process was given the CPU while this one could have gone on. macOS counts
+    /// most sleeps here too.
+    pub preemptions: u64,
 }
 
 /// `struct rusage`.
@@ -199,6 +202,7 @@ impl Usage {
         Ok(Self {
             cpu: raw.ru_utime.duration() + raw.ru_stime.duration(),
             sleeps: os::process::sleeps(raw.ru_nvcsw, raw.ru_nivcsw),
+            preemptions: raw.ru_nivcsw,
         })
     }
 }

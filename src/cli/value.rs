@@ -191,7 +191,7 @@ pub fn model_names() -> Vec<&'static str> {
 
 fn whole_number(text: &str) -> Option<u64> {
     // The library would round `1.5` to 2.
-    if text.parse::<f64>().is_ok_and(|number| number % 1.0 != 0.0) {
+    if text.parse::<f64>().is_ok_and(|number| number != number as u64 as f64) {
         return None;
     }
     Config::new().with_byte_suffix(ByteSuffix::Deny).parse_size(text).ok()

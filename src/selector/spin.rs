@@ -6,14 +6,16 @@
 
 use core::time::Duration;
 
+use rawloop_platform::Result;
+use rawloop_platform::process::{self, Usage};
 use rawloop_platform::time::Instant;
-use rawloop_platform::{Result, process};
 
 /// Short waits that start the spinning.
 const WARM_UP: u8 = 8;
 /// A peer on our own CPU acts only while we are off it, so its event is there after exactly one
-/// yield. This many such waits in a row are no accident.
-const SHARED_CPU_STREAK: u8 = 8;
+/// yield. But so may that of a quick peer elsewhere. After this many such waits in a row, the kernel
+/// is asked whether we lose the CPU during as many more.
+const SHARED_CPU_STREAK: u8 = 4;
 /// The most short waits to sleep through before trying again.
 const BACK_OFF: u8 = 200;
 
@@ -26,12 +28,14 @@ pub struct Spin {
     /// What the last spin that found nothing set the countdown to.
     penalty: u8,
     single_yield_streak: u8,
+    /// The kernel's count when the streak reached [`SHARED_CPU_STREAK`].
+    preemptions: u64,
 }
 
 impl Spin {
     /// Spins for at most `limit` in each wait. With zero it never does, and never reads the clock.
     pub const fn new(limit: Duration) -> Self {
-        Self { limit, countdown: WARM_UP, penalty: 0, single_yield_streak: 0 }
+        Self { limit, countdown: WARM_UP, penalty: 0, single_yield_streak: 0, preemptions: 0 }
     }
 
     /// Stops spinning until it has warmed up again. Call it after work that is slow beside a
@@ -40,7 +44,16 @@ impl Spin {
         self.countdown = self.countdown.max(WARM_UP);
     }
 
+    /// Whether the next wait will look before it sleeps.
+    pub fn is_spinning(&self) -> bool {
+        !self.limit.is_zero() && self.countdown == 0
+    }
+
     /// Waits by calling `poll_events`, which takes a timeout and says whether it found anything.
+    ///
+    /// # Errors
+    ///
+    /// Those of `poll_events`.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,
@@ -82,11 +95,20 @@ impl Spin {
         self.penalty = 0;
         match yields {
             0 => {}
-            1 => self.single_yield_streak += 1,
+            1 => self.extend_streak(),
             _ => self.single_yield_streak = 0,
         }
+    }
+
+    fn extend_streak(&mut self) {
+        let preemptions = || Usage::own().map_or(0, |usage| usage.preemptions);
+        self.single_yield_streak += 1;
         if self.single_yield_streak == SHARED_CPU_STREAK {
-            self.countdown = BACK_OFF;
+            self.preemptions = preemptions();
+        } else if self.single_yield_streak == 2 * SHARED_CPU_STREAK {
+            if preemptions() >= self.preemptions + u64::from(SHARED_CPU_STREAK) {
+                self.countdown = BACK_OFF;
+            }
             self.single_yield_streak = 0;
         }
     }

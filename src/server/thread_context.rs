@@ -85,7 +85,6 @@ impl<P: Clone> ThreadContext<P> {
 
     /// An event loop calls this before each wait.
     pub fn end_turn(&mut self, spin: &mut Spin) {
-        self.scratch.log.flush();
         self.scratch.shrink();
         // Several bulk streams keep their sender busy whether we spin or not. Staying awake would
         // only have us take each segment alone, where a sleep lets them gather.

@@ -17,6 +17,7 @@
 //! stop taking on more.
 
 use core::alloc::{GlobalAlloc, Layout};
+use core::fmt;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -97,6 +98,12 @@ unsafe impl Source for Arenas {
             None => drop(arena),
         }
         free
+    }
+}
+
+impl fmt::Debug for Heap {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Heap").finish_non_exhaustive()
     }
 }
 

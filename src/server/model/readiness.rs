@@ -90,6 +90,7 @@ impl<P: Protocol> ReadinessLoop<'_, '_, P> {
             let selector = &mut *self.selector;
             self.instance.acceptor.sync_listener(|change| apply_listener_change(selector, change));
             self.instance.context.end_turn(&mut self.instance.spin);
+            self.instance.context.scratch.log.flush();
 
             // 2. Sleep until a socket is ready or a deadline comes. If a client still has work from
             //    the last turn, only look.

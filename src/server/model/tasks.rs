@@ -130,6 +130,7 @@ pub fn run<P: Protocol>(instance: &mut Instance<'_, P>) -> Result<()> {
         // 2. Sleep until something is ready, and run every task that can go on.
         event_loop.turn_with(instance.timeout(None), &mut instance.spin)?;
         shared.context.borrow_mut().end_turn(&mut instance.spin);
+        shared.context.borrow_mut().scratch.log.flush();
 
         // 3. Handle what the tasks and the two watchers have passed up.
         for event in shared.events.borrow_mut().drain(..) {

@@ -45,6 +45,10 @@ pub const FASTEST_MODEL: Model = Model::Uring;
 /// too, and changing phase costs a turn.
 const SHORT_READS_TO_RETURN: u8 = 4;
 
+/// Replies are submitted only after the log is written, so they wait for that write. While we spin,
+/// turns are microseconds apart, and this many share one.
+const TURNS_PER_LOG_WRITE: u32 = 64;
+
 /// No descriptor has this number.
 const RING_TOKEN: Token = Token(u64::MAX);
 
@@ -143,8 +147,12 @@ impl<P: Protocol> UringLoop<'_, '_, P> {
         self.poll_control();
         while !self.instance.is_done() {
             // 1. Get ready to sleep: ask for new clients if we are accepting, and write the log.
+
             self.request_clients();
             self.instance.context.end_turn(&mut self.instance.spin);
+            if !self.instance.spin.is_spinning() || self.turn.is_multiple_of(TURNS_PER_LOG_WRITE) {
+                self.instance.context.scratch.log.flush();
+            }
             self.restart_idle_deadlines();
 
             // 2. Submit the last turn's requests, and sleep until one completes or a deadline
@@ -212,12 +220,21 @@ impl<P: Protocol> UringLoop<'_, '_, P> {
     fn submit_and_wait(&mut self, ring: &mut Ring) -> Result<bool> {
         let timeout = self.instance.timeout(self.idle.next_check());
         let requests = &mut self.requests;
+        let mut flush_before_sleep = |timeout| {
+            if timeout != Some(Duration::ZERO) {
+                self.instance.context.scratch.log.flush();
+            }
+        };
         let Accepting::ByEpoll { selector, events } = &mut self.accepting else {
-            self.instance.spin.wait(timeout, |timeout| ring.turn(requests, timeout))?;
+            self.instance.spin.wait(timeout, |timeout| {
+                flush_before_sleep(timeout);
+                ring.turn(requests, timeout)
+            })?;
             return Ok(false);
         };
         events.clear();
         self.instance.spin.wait(timeout, |timeout| {
+            flush_before_sleep(timeout);
             let has_completions = ring.turn(requests, Some(Duration::ZERO))?;
             selector.wait(events, if has_completions { Some(Duration::ZERO) } else { timeout })?;
             Ok(has_completions || !events.is_empty())
