@@ -1,12 +1,46 @@
 //! An event loop that needs neither `std` nor libc, and works just as well with them.
 //!
 //! One thread sleeps in epoll, kqueue, `poll` or `select` until something has work: a callback, a
-//! timer, a descriptor, a signal, a pool's job or an `async` task. It runs on Linux and macOS, on
-//! x86_64 and arm64, and needs an allocator. Depend on it with `default-features = false`, which
-//! leaves out the `rawloop` binary.
+//! timer, a socket, a signal, a child process, a pool's job or an `async` task. It runs on Linux
+//! and macOS, on x86_64 and arm64, and needs an allocator.
 //!
 //! To write a protocol once and serve it by processes, threads, epoll, io_uring or any other model,
 //! see [`server`].
+//!
+//! # Features
+//!
+//! ```toml
+//! rawloop = { version = "0.1", default-features = false, features = ["std"] }
+//! ```
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `std` | Panics are [contained](#failures). [`Errno`] converts to and from `io::Error`, and sockets have `AsFd`, `from_std` and `into_std`. `AsyncFd`, `Reactor::watch_readable`, `Reactor::std_pool` and `Reactor::current`. Other crates' channels wake a task faster |
+//! | `futures-io` | `AsyncRead` and `AsyncWrite` for streams and pipes, which is what `futures-rustls` takes. It turns `std` on |
+//! | `hyper` | Streams are hyper 1's I/O, a [`Reactor`] is its executor, and `Reactor::hyper_timer` its timer. It turns `std` on |
+//! | `embedded-io-async` | That crate's `Read` and `Write` for streams and pipes |
+//! | `cli` (default) | The `rawloop` binary. A library has no use for it, so turn it off to build less |
+//!
+//! # Coming from tokio
+//!
+//! There is no hidden runtime, so whatever needs the loop is given a [`Reactor`]. Tasks stay on
+//! their thread; for more cores, run a loop on each.
+//!
+//! | tokio | Here |
+//! |---|---|
+//! | `Runtime::block_on` | [`EventLoop::block_on`] |
+//! | `spawn`, `JoinHandle`, `abort` | [`Reactor::spawn`], [`Task`], [`Task::cancel`] |
+//! | `sleep`, `interval`, `timeout` | [`Reactor::sleep`], [`Reactor::interval`], [`Reactor::timeout`] |
+//! | `mpsc::channel` | [`Reactor::channel`] |
+//! | `spawn_blocking` | [`Pool::run`] |
+//! | `net` | [`TcpListener`], [`TcpStream`], [`UdpSocket`], [`UnixListener`], [`UnixStream`] |
+//! | `accept`, `peer_addr`, `split` | [`TcpListener::accept_from`], [`TcpStream::peer_address`], `&` or an `Rc` |
+//! | `lookup_host`, `connect("host:80")` | [`Resolver::lookup`], [`TcpStream::connect_by_name`] |
+//! | `process::Command`, `signal` | [`Command`], [`Reactor::signal`] |
+//! | `select!`, `join!`, `sync` | any crate that relies only on a `Waker`, such as `futures-util` or tokio's own |
+//!
+//! `src/examples` has a chat, a proxy, a store over UDP, child processes, and a loop for each core:
+//! `cargo run --features std --example chat`.
 //!
 //! # Callbacks and timers
 //!
@@ -64,7 +98,8 @@
 //!
 //! # Descriptors and signals
 //!
-//! Any descriptor can be watched, whoever opened it. Forget it before it is closed.
+//! Any descriptor can be watched, whoever opened it. Forget it before it is closed, or with `std`
+//! let `Reactor::watch_readable` own it.
 //!
 //! ```
 //! use rawloop::{EventLoop, Fd, Signal};
@@ -113,7 +148,7 @@
 //!
 //! async fn serve(reactor: Reactor, listener: TcpListener) -> Result<(), Errno> {
 //!     loop {
-//!         reactor.spawn(echo(listener.accept().await?));
+//!         reactor.spawn_detached(echo(listener.accept().await?));
 //!     }
 //! }
 //!
@@ -125,8 +160,8 @@
 //!     let client = TcpStream::connect(&reactor, address).await?;
 //!     let mut reply = [0; 6];
 //!     client.write_all(b"hello\n").await?;
-//!     let count = client.read(&mut reply).await?;
-//!     assert_eq!(&reply[..count], b"hello\n");
+//!     client.read_exact(&mut reply).await?;
+//!     assert_eq!(&reply, b"hello\n");
 //!
 //!     let more = reactor.timeout(Duration::from_millis(10), client.read(&mut reply)).await;
 //!     assert_eq!(more, Err(Errno::ETIMEDOUT));
@@ -137,10 +172,19 @@
 //! # Ok::<(), Errno>(())
 //! ```
 //!
+//! # Failures
+//!
+//! An error that a callback or a [detached](Reactor::spawn_detached) task returns goes on a list,
+//! for [`Reactor::take_failures`]. With the feature `std`, so does a [`Panic`] in any callback,
+//! task or destructor. It ends that piece of work alone: an interval or a watcher is cancelled, a
+//! task's joiner gets `ECANCELED`, and the turn goes on. Without the feature, a panic leaves the
+//! loop through the call that was turning it.
+//!
 //! # Other threads
 //!
 //! Work that blocks goes to a [`Pool`], whose threads are started in whichever way your program
-//! starts them. A [`Remote`] reaches the loop from a thread of your own.
+//! starts them; with `std`, `Reactor::std_pool` knows how. A [`Remote`] reaches the loop from a
+//! thread of your own, and a [`SharedListener`] feeds a loop on each of several.
 //!
 //! ```
 //! use rawloop::EventLoop;
@@ -167,11 +211,71 @@
 //! # Without `std`
 //!
 //! Nothing above changes. [`platform`] has the syscalls, and its `main!` gives a binary an entry
-//! point, an allocator and threads; `tests/bare` is such a program. To wait on descriptors
-//! with no loop around it, use a [`selector`].
+//! point, an allocator, a panic handler and threads. These three files are a whole program, which
+//! on Linux is static and has no libc. `Cargo.toml`:
+//!
+//! ```toml
+//! [package]
+//! name = "hello"
+//! edition = "2024"
+//!
+//! # Every other dependency must do without `std` too.
+//! [dependencies]
+//! rawloop = { version = "0.1", default-features = false }
+//!
+//! # Unwinding needs `std`.
+//! [profile.dev]
+//! panic = "abort"
+//!
+//! [profile.release]
+//! panic = "abort"
+//! lto = true
+//! ```
+//!
+//! `build.rs`, which has the linker leave libc out. macOS needs no flags:
+//!
+//! ```no_run
+//! fn main() {
+//!     println!("cargo::rerun-if-changed=build.rs");
+//!     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+//!         for flag in ["-nostartfiles", "-nostdlib", "-static-pie"] {
+//!             println!("cargo::rustc-link-arg-bins={flag}");
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! `src/main.rs`:
+//!
+//! ```ignore
+//! #![no_std]
+//! #![no_main]
+//!
+//! extern crate alloc;
+//!
+//! use rawloop::platform::{process::ExitCode, runtime::Startup, stdout};
+//! use rawloop::{EventLoop, Reactor};
+//!
+//! rawloop::platform::main!(main);
+//!
+//! fn main(startup: Startup) -> ExitCode {
+//!     let greet = async |reactor: Reactor| {
+//!         let pool = reactor.pool(1, move |work| startup.threads.spawn(work));
+//!         let answer = pool.run(|| 6 * 7).await?;
+//!         stdout().write_all(alloc::format!("the answer is {answer}\n").as_bytes())
+//!     };
+//!     match EventLoop::new().and_then(|mut event_loop| event_loop.block_on(greet)?) {
+//!         Ok(()) => ExitCode::SUCCESS,
+//!         Err(_) => ExitCode::FAILURE,
+//!     }
+//! }
+//! ```
+//!
+//! To wait on descriptors with no loop around it, use a [`selector`].
 
 #![cfg_attr(not(test), no_std)]
 #![deny(unsafe_code)]
+#![allow(clippy::needless_doctest_main, reason = "the front page shows a whole build.rs")]
 
 extern crate alloc;
 #[cfg(all(feature = "std", not(test)))]
@@ -182,8 +286,11 @@ extern crate std;
 mod children;
 mod error;
 mod log;
+#[warn(clippy::missing_errors_doc)]
 mod reactor;
+#[warn(clippy::missing_errors_doc)]
 mod resolve;
+#[warn(clippy::missing_errors_doc)]
 pub mod selector;
 pub mod server;
 mod stop;

@@ -1,12 +1,12 @@
-//! The programs in `src/examples`, run as a user runs them.
+//! The programs in `src/examples` and on the front page, run as a user runs them.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rawloop::Signal;
 use rawloop::platform::process::Pid;
@@ -149,4 +149,29 @@ fn per_core_serves_every_client_once_and_stops_every_loop() {
     let report = server.interrupt();
     let counts = report.lines().map(|line| line.split(' ').nth(3).unwrap().parse::<u32>().unwrap());
     assert_eq!((counts.clone().count(), counts.sum()), (3, 60), "{report}");
+}
+
+#[test]
+fn the_program_without_std_builds_from_the_front_page_alone() {
+    let page = include_str!("../../src/lib.rs").split("//! # Without `std`").nth(1).unwrap();
+    let page = page.replace("//! ", "").replace("//!", "");
+    // Every second piece is a block, whose first line names its language.
+    let blocks = page.split("```").skip(1).step_by(2);
+    let root = env!("CARGO_MANIFEST_DIR");
+    let package = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hello");
+    fs::create_dir_all(package.join("src")).unwrap();
+    for (name, block) in ["Cargo.toml", "build.rs", "src/main.rs"].into_iter().zip(blocks) {
+        let mut text = block.split_once('\n').unwrap().1.to_owned();
+        if name == "Cargo.toml" {
+            // It is to use this rawloop, and to be no part of the workspace that it lies in.
+            text = text.replace(r#"version = "0.1""#, &format!("path = {root:?}")) + "[workspace]";
+        }
+        fs::write(package.join(name), text).unwrap();
+    }
+    fs::copy(Path::new(root).join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
+
+    let mut cargo = Command::new(env!("CARGO"));
+    let ran = cargo.args(["run", "--target-dir", "target"]).current_dir(package).output().unwrap();
+    assert_eq!(ran.stdout, b"the answer is 42\n", "{}", String::from_utf8_lossy(&ran.stderr));
+    assert!(ran.status.success());
 }

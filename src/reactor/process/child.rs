@@ -121,7 +121,7 @@ impl Child {
     /// As [`wait`](Self::wait).
     pub fn try_wait(&mut self) -> Result<Option<WaitStatus>> {
         if let State::Running(exit) = &self.state
-            && exit.io().wait_for(Interest::READ, Some(Duration::ZERO))?
+            && has_ended(exit.io())?
         {
             self.state = State::Reaped(children::wait(self.pid));
         }
@@ -166,13 +166,20 @@ impl Drop for Child {
     }
 }
 
+/// An event is only a hint, and the call that reaps would wait for a child that is still running.
+fn has_ended(exit: &OwnedFd) -> Result<bool> {
+    exit.wait_for(Interest::READ, Some(Duration::ZERO))
+}
+
 impl Reactor {
     /// If the loop is gone, the child stays a zombie until this process ends.
     fn reap_in_background(&self, pid: Pid, exit: OwnedFd) {
         let watched = self.on_readable(exit.fd(), move |reactor| {
-            let _ = children::wait(pid);
-            reactor.forget(exit.fd());
-            reactor.0.descriptors.borrow_mut().in_background -= 1;
+            if has_ended(&exit) == Ok(true) {
+                let _ = children::wait(pid);
+                reactor.forget(exit.fd());
+                reactor.0.descriptors.borrow_mut().in_background -= 1;
+            }
         });
         if watched.is_ok() {
             self.0.descriptors.borrow_mut().in_background += 1;
