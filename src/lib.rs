@@ -312,6 +312,7 @@ mod html;
 mod lessons;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+#[allow(missing_debug_implementations)]
 pub mod load;
 #[cfg(feature = "cli")]
 mod protocol;

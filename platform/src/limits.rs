@@ -6,7 +6,7 @@ use crate::Result;
 use crate::os::{self, abi};
 
 /// `struct rlimit`. A process may move its soft limit anywhere up to the hard one.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub(crate) struct Rlimit {
     /// The soft limit.
@@ -24,7 +24,7 @@ pub(crate) fn getrlimit(resource: u32) -> Result<Rlimit> {
 
 /// A limit on descriptors, which a program inherits. One that uses `select`, or closes every
 /// possible descriptor, does badly under the limit that a server has raised for itself.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct DescriptorLimit(Rlimit);
 
 impl DescriptorLimit {

@@ -53,6 +53,7 @@ impl Drop for Mapping {
 }
 
 /// A zeroed buffer that takes memory only where it has been written.
+#[derive(Debug)]
 pub struct Pages(Mapping);
 
 impl Pages {

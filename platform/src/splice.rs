@@ -9,6 +9,7 @@ use alloc::vec::Vec;
 use crate::{Errno, OwnedFd, Result, os};
 
 /// A pipe that bytes pass through. It must be drained before it is filled again.
+#[derive(Debug)]
 pub struct SplicePipe {
     read_end: OwnedFd,
     write_end: OwnedFd,

@@ -42,6 +42,7 @@ impl Handle {
     }
 
     /// The handle of work that was given to a loop that is gone.
+    #[inline]
     pub(super) fn refused(kind: WorkKind) -> Self {
         let key = Key::default();
         Self {

@@ -277,6 +277,7 @@ impl Reactor {
         }
     }
 
+    #[inline(never)]
     pub(super) fn cancel_task(&self, key: Key) -> bool {
         match self.0.tasks.borrow_mut().0.get_mut(key) {
             Some(slot) if slot.state == State::Unfinished => slot.state = State::Cancelling,

@@ -6,6 +6,7 @@
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use core::mem::forget;
 use core::time::Duration;
 
 use rawloop_platform::time::Instant;
@@ -128,15 +129,24 @@ impl Reactor {
 
     #[inline]
     pub(super) fn cancel_timer(&self, key: Key) -> bool {
-        let removed = self.0.timers.borrow_mut().remove(key);
-        match removed {
+        let mut timers = self.0.timers.borrow_mut();
+        match timers.live.get_mut(key) {
             None => return false,
-            // Most timers are cancelled, and these have no destructor of the user's to put off.
-            Some(Timer::Sleep(..)) => {}
-            Some(Timer::Once(callback)) if !callback.has_destructor() => {}
-            Some(timer) => self.drop_later(Origin::Timer, timer),
+            // Most timers are cancelled, and these have nothing to drop.
+            Some(Timer::Sleep(_, Parked::Task(_))) => forget(timers.remove(key)),
+            Some(Timer::Once(callback)) if !callback.has_destructor() => forget(timers.remove(key)),
+            Some(_) => {
+                drop(timers);
+                self.drop_timer_later(key);
+            }
         }
         true
+    }
+
+    #[inline(never)]
+    fn drop_timer_later(&self, key: Key) {
+        let removed = self.0.timers.borrow_mut().remove(key);
+        self.drop_later(Origin::Timer, removed);
     }
 
     pub(super) fn close_timers(&self) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_rustls::pki_types::PrivateKeyDer;
-use futures_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use futures_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto};
 use futures_rustls::{TlsAcceptor, TlsConnector};
 use futures_util::future::try_join;
 use futures_util::io::{self, BufReader};
@@ -107,8 +107,12 @@ fn rustls_carries_a_large_stream_both_ways() -> Result {
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     let mut roots = RootCertStore::empty();
     roots.add(certificate.clone())?;
-    let client = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let server = ServerConfig::builder().with_no_client_auth();
+    let provider = Arc::new(crypto::ring::default_provider());
+    let client = ClientConfig::builder_with_provider(provider.clone());
+    let client = client.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let client = client.with_no_client_auth();
+    let server = ServerConfig::builder_with_provider(provider);
+    let server = server.with_safe_default_protocol_versions()?.with_no_client_auth();
     let acceptor = TlsAcceptor::from(Arc::new(server.with_single_cert(vec![certificate], key)?));
     let connector = TlsConnector::from(Arc::new(client));
 
