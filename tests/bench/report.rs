@@ -50,7 +50,7 @@ fn several_rates_are_drawn_as_latency_against_load() {
     let chart = page.split("<svg").nth(1).unwrap();
     assert!(chart.contains("Median latency") && chart.contains("offered, by 2 clients"));
     assert!(chart.find(">500<").unwrap() < chart.find(">2k<").unwrap());
-    assert!(page.contains("Rate over the first target"));
+    assert!(page.contains("Median latency over the first target"));
 }
 
 #[test]

@@ -36,6 +36,11 @@ pub const RATIO: Measure = Measure {
         mark(Spread::quartiles(&row.throughput_ratios).ok_or(NO_SCORE)?, "x")
     },
 };
+pub const P50_RATIO: Measure = Measure {
+    title: "Median latency over the first target's, with the quartiles of the paired slices",
+    scale: Scale::Linear,
+    cell: |row| mark(Spread::quartiles(&row.p50_ratios).ok_or(NO_SCORE)?, "x"),
+};
 pub const CPU: Measure = Measure {
     title: "The server's CPU time per {} in µs (less is better)",
     scale: Scale::Linear,
@@ -128,12 +133,10 @@ impl Grid<'_> {
 
     /// Under which loads which servers cannot be told apart by this measure.
     fn ties(&self, measure: &Measure) -> impl Iterator<Item = String> {
-        self.loads.iter().filter_map(|rows| {
-            let has_spread = |row: &Row| row.rounds.len() > 1;
-            notes::ties(rows, |row| {
-                Some((measure.cell)(row).ok().filter(|_| has_spread(row))?.value)
-            })
-        })
+        let value = |row: &Row| Some((measure.cell)(row).ok()?.value);
+        let has_spread = move |row| value(row).is_some_and(|value| value.low < value.high);
+        let sampled = self.loads.iter().filter(move |rows| rows.iter().any(has_spread));
+        sampled.filter_map(move |rows| notes::ties(rows, value))
     }
 
     /// A band for each server.

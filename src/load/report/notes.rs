@@ -83,6 +83,11 @@ pub fn warnings(series: &Series, protocol: Protocol) -> Vec<String> {
                 brief(score.throughput())
             ));
         }
+        if score.has_reached_rate == Some(false) && row.p50_ratios.len() > 1 {
+            notes.push(format!(
+                "{row}: it caught up between turns, so alone it would show more latency."
+            ));
+        }
         if score.unanswered > 0 {
             let requests = counted(score.unanswered, protocol.unit());
             notes.push(format!("{row}: {requests} unanswered at the end, and timed up to there."));

@@ -7,7 +7,9 @@ use core::fmt::{self, Write};
 
 use rawloop_platform::inspect;
 
-use super::measure::{CPU, Drawing, Grid, MEMORY, P50, P99, RATIO, THROUGHPUT, WEIGHTED_P99};
+use super::measure::{
+    CPU, Drawing, Grid, MEMORY, P50, P50_RATIO, P99, RATIO, THROUGHPUT, WEIGHTED_P99,
+};
 use super::notes;
 use super::number::brief;
 use super::run_info::{Protocol, RunInfo};
@@ -51,7 +53,9 @@ impl<'a> Section<'a> {
         let mut drawings = latency_against_load(series, protocol);
         let mut measures = vec![THROUGHPUT];
         if series.rows().any(|row| !row.throughput_ratios.is_empty()) {
-            measures.push(RATIO);
+            // Under a rate, all that keep up have the same throughput.
+            let has_rate = series.rows().any(|row| row.load.workload.rate.is_some());
+            measures.push(if has_rate { P50_RATIO } else { RATIO });
         }
         if drawings.is_empty() {
             measures.push(WEIGHTED_P99);
