@@ -25,7 +25,10 @@ pub const DURATION: Opt = Opt::new(
     "stop sending after T, such as 500ms, 30s or 2m. Replies then have a tenth of T, from 250 ms \
      to 1 s. With several targets each gets T, which is 2s unless --lines is given",
 );
-pub const PIPELINE: Opt = Opt::new("--pipeline D", "requests that a client may have in flight [1]");
+pub const PIPELINE: Opt = Opt::new(
+    "--pipeline D",
+    "requests that a client may have in flight; short ones are topped up when half are back [1]",
+);
 pub const SLOW: Opt = Opt::new(
     "--slow N",
     "N of the active, such as 10 or 10%, read only every 10 ms and 4 KiB at most. The latency is \

@@ -33,6 +33,8 @@ use crate::stop;
 
 /// A slow client reads once in this time, and a client that could not connect tries again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+/// From this length a request is worth a `send` of its own.
+const LONG_REQUEST_BYTES: u64 = 4096;
 /// The token of the descriptor that ends [`Clients::idle_until`].
 const WAKE_TOKEN: Token = Token(u64::MAX);
 
@@ -89,6 +91,8 @@ struct Run<'a> {
     slow: Vec<usize>,
     /// How many requests each of those is to make.
     quota: u64,
+    /// A client begins more once it has no more than this many in flight.
+    refill_level: u64,
     disconnect: Disconnect,
     schedule: Option<Schedule>,
 
@@ -143,11 +147,16 @@ impl<'a> Run<'a> {
                 slow.push(index);
             }
         }
+        // Some servers send a pipeline's replies one by one. To follow each with a request would
+        // cost both sides a call and a packet for it, which a pipeline is there to save.
+        let is_short = clients.codec.requests.message_bytes() < LONG_REQUEST_BYTES;
+        let refill_level = if is_short { workload.pipeline / 2 } else { workload.pipeline };
         let start = Instant::now();
         let deadline = limit.time.map(|time| start + time);
         let tick = (workload.timeout / TICKS_PER_TIMEOUT).clamp(MIN_TICK, MAX_TICK);
         Self {
             quota: limit.requests.unwrap_or(u64::MAX),
+            refill_level,
             disconnect: limit.disconnect,
             schedule: workload.rate.map(|rate| Schedule::new(start, rate, active.len(), limit)),
             start,

@@ -188,6 +188,7 @@ impl Run<'_> {
             Some(schedule) => schedule.due_for(index - self.active.start),
             // One turn can be long, so the deadline is not left to the top of the loop.
             None if self.deadline.is_some_and(|deadline| deadline <= self.now) => return,
+            None if client.in_flight.end - client.in_flight.start > self.refill_level => return,
             None => self.quota.min(client.done() + self.clients.workload.pipeline),
         };
         let end = client.first + allowed;
