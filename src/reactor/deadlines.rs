@@ -181,7 +181,7 @@ impl Deadlines {
     }
 
     /// Puts `entry` in its bucket. False if it is too near for the wheel.
-    #[inline]
+    #[inline(always)]
     fn insert_in_wheel(&mut self, entry: TimerEntry) -> bool {
         let tick = self.tick(entry.deadline);
         if tick <= self.cursor {

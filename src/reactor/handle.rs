@@ -63,7 +63,8 @@ impl Handle {
     /// This may be called from inside the work. An interval then ends when its callback returns,
     /// and a task at the next `await` that has to wait. A callback that runs only once has had its
     /// run by then, so the answer is false.
-    #[inline]
+    // Out of line, the handle would have to be copied to memory and read straight back.
+    #[inline(always)]
     #[doc(alias = "abort")]
     pub fn cancel(&self) -> bool {
         let was_in_time = self.reactor().is_some_and(|reactor| match self.kind {

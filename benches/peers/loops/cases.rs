@@ -16,8 +16,9 @@ impl<F: Fn() + Copy + Send + 'static> Action for F {}
 
 /// An event loop. A method gives `None` if the loop has no such thing.
 pub trait Subject {
-    /// False if another thread fires them, so that the time for it cannot be measured.
-    const FIRES_TIMERS_ITSELF: bool = true;
+    /// Whether another thread looks for I/O and fires the timers, where no clock of ours sees it.
+    /// The cases that are mostly that work are then left out.
+    const HAS_REACTOR_THREAD: bool = false;
     /// Makes a loop. It may set aside room for `most` callbacks or timers.
     fn new(most: usize) -> Self;
     /// Queues `count` callbacks, and runs them.
@@ -73,6 +74,7 @@ fn capturing<const WORDS: usize>(number: usize) -> impl Action {
 pub fn report<S: Subject>(case: &str, size: usize) {
     let mut subject = S::new(size + 1);
     let figure = match case {
+        _ if S::HAS_REACTOR_THREAD && (case == "fire" || size == 1) => None,
         "callback-0" => callbacks(size, || subject.callbacks(size, capturing::<0>)),
         "callback-3" => callbacks(size, || subject.callbacks(size, capturing::<3>)),
         "callback-8" => callbacks(size, || subject.callbacks(size, capturing::<8>)),
@@ -81,8 +83,7 @@ pub fn report<S: Subject>(case: &str, size: usize) {
         "task" => batches(size, || subject.tasks(size, capturing::<3>)),
         "cancel-newest" => cancel(&mut subject, size, |_| size),
         "cancel-any" => cancel(&mut subject, size, |random| random.usize(..=size)),
-        "fire" if S::FIRES_TIMERS_ITSELF => fire(&mut subject, size),
-        "fire" => None,
+        "fire" => fire(&mut subject, size),
         "sleeping" => idle(&mut subject, (0..size).map(|_| None).collect()),
         "reading" => {
             let pairs = (0..size / 2).flat_map(|_| <[_; 2]>::from(UnixStream::pair().unwrap()));

@@ -1,7 +1,6 @@
 //! smol: its `LocalExecutor`, on the reactor of `async-io`.
 //!
-//! Its way to queue a callback is to spawn a task. Its timers get no task at all. They are fired by
-//! a thread of its own while we sleep, where no clock of ours sees it, so that case is left out.
+//! Its way to queue a callback is to spawn a task. Its timers get no task at all.
 
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::UnixStream;
@@ -23,7 +22,7 @@ pub struct Smol {
 }
 
 impl Subject for Smol {
-    const FIRES_TIMERS_ITSELF: bool = false;
+    const HAS_REACTOR_THREAD: bool = true;
 
     fn new(most: usize) -> Self {
         let timers = (0..most).map(|_| None).collect();
@@ -55,9 +54,7 @@ impl Subject for Smol {
         self.timers[slot] = None;
     }
 
-    /// The yield has it look for I/O once, as a turn of the others does.
     fn run_until(&mut self, target: usize) {
-        smol::block_on(smol::future::yield_now());
         while done() < target {
             self.executor.try_tick();
         }

@@ -5,6 +5,7 @@
 
 use std::convert::Infallible;
 use std::io::{Read, Write};
+use std::mem::forget;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
@@ -241,7 +242,10 @@ async fn stream(runtime: &impl Runtime, capacity: usize) -> f64 {
         }
     });
     let mut numbers = 0..;
-    repeat(10_000, async || assert_eq!(recv().await, numbers.next())).await
+    let figure = repeat(10_000, async || assert_eq!(recv().await, numbers.next())).await;
+    // The sender goes on until the process ends, and must not find this end closed.
+    forget(recv);
+    figure
 }
 
 /// `size` tasks each await one job.
@@ -301,13 +305,16 @@ async fn bulk<R: Runtime>(runtime: &R) -> f64 {
         }
     });
     let mut buffer = vec![0; 1 << 16];
-    average(16, async || {
+    let figure = average(16, async || {
         let mut total = 0;
         while total < 16 << 20 {
             total += receiver.take(&mut buffer).await;
         }
     })
-    .await
+    .await;
+    // The sender goes on until the process ends, and must not find this end closed.
+    forget(receiver);
+    figure
 }
 
 /// `size` clients connect and send. The server reads, replies and closes, in a task for each.
