@@ -58,7 +58,7 @@ impl Command<'_> {
         if kernel::tracer().is_some() {
             return self.spawn();
         }
-        // SAFETY: the child makes only raw syscalls, and resets the signals before it unblocks them.
+        // SAFETY: the child makes only raw syscalls, and resets each signal before unblocking it.
         let vfork = |child: &dyn Fn() -> ExitCode| unsafe { os::process::vfork(child) };
         self.start(DescriptorLimit::current()?, || Ok(()), vfork)
     }

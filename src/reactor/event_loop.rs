@@ -182,7 +182,7 @@ impl EventLoop {
         // 3. Take what other threads have sent: callbacks, wake-ups and finished jobs.
         reactor.read_inbox(messages);
 
-        // 4. Run the ready queue as far as it reaches now, and a few of the tasks that this wakes.
+        // 4. Run the ready queue as far as it reaches now, and briefly the tasks that this wakes.
         reactor.run_ready();
 
         // 5. Fire the timers that are due. They come last, so that a timeout loses to an event

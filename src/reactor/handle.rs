@@ -67,13 +67,14 @@ impl Handle {
     #[inline(always)]
     #[doc(alias = "abort")]
     pub fn cancel(&self) -> bool {
-        let was_in_time = self.reactor().is_some_and(|reactor| match self.kind {
+        let Some(reactor) = self.reactor() else { return false };
+        let was_in_time = match self.kind {
             WorkKind::Callback => reactor.cancel_callback(self.key),
             WorkKind::Timer => reactor.cancel_timer(self.key),
             WorkKind::Watcher => reactor.cancel_watcher(self.key),
             WorkKind::Job => reactor.cancel_job(self.key),
             WorkKind::Task => reactor.cancel_task(self.key),
-        });
+        };
         if was_in_time {
             self.flag().set(true);
         }

@@ -84,8 +84,8 @@ macro_rules! read_methods {
         ///
         /// # Errors
         ///
-        /// As [`read`](Self::read), and `ENODATA` if the input ends first. With `std`, that converts
-        /// to `UnexpectedEof`.
+        /// As [`read`](Self::read), and `ENODATA` if the input ends first. With `std`, that
+        /// converts to `UnexpectedEof`.
         pub async fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
             while !buffer.is_empty() {
                 match self.read(buffer).await? {
@@ -123,7 +123,7 @@ macro_rules! write_methods {
         ///
         /// # Errors
         ///
-        /// The kernel's, such as `EPIPE` when the reader has gone. SIGPIPE does not end the process.
+        /// The kernel's, such as `EPIPE` when the reader has gone. No SIGPIPE ends the process.
         pub fn write(&self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
             self.0.registration.attempt(Interest::WRITE, move || self.0.io().$write(bytes))
         }

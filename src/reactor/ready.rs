@@ -1,9 +1,9 @@
 //! The ready queue: callbacks and tasks that wait for nothing but their turn.
 //!
 //! Entries are numbered as they come, so a handle finds its entry by subtraction and needs no
-//! table. A turn runs what was there when it began, and then for a moment the tasks that this wakes:
-//! two that talk to each other would otherwise pay for a look at the selector with every message.
-//! It never runs a callback that was scheduled meanwhile, nor a task that has yielded.
+//! table. A turn runs what was there when it began, and then for a moment the tasks that this
+//! wakes: two that talk to each other would otherwise pay for a look at the selector with every
+//! message. It never runs a callback that was scheduled meanwhile, nor a task that has yielded.
 
 use core::cell::Cell;
 use core::fmt;

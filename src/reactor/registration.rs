@@ -75,9 +75,10 @@ impl Registration {
             self.reactor.ensure_open()?;
             let is_ready = self.with_waiters(|waiters| {
                 // An event has come, since it parked or before it had to.
-                let is_ready = match has_parked {
-                    true => !waiters.is_parked(id, interest),
-                    false => waiters.ready.intersects(interest),
+                let is_ready = if has_parked {
+                    !waiters.is_parked(id, interest)
+                } else {
+                    waiters.ready.intersects(interest)
                 };
                 waiters.ready -= interest;
                 is_ready

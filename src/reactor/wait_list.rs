@@ -11,7 +11,7 @@ use super::park::Parked;
 pub struct WaiterId(u64);
 
 impl WaiterId {
-    /// The one place that all calls of a `poll_` method share, as they have no future to hold an id.
+    /// The one place that all calls of a `poll_` method share: they have no future to hold an id.
     pub const POLLED: Self = Self(0);
 
     pub fn next(self) -> Self {

@@ -13,8 +13,8 @@ use rawloop_platform::time::Instant;
 /// Short waits that start the spinning.
 const WARM_UP: u8 = 8;
 /// A peer on our own CPU acts only while we are off it, so its event is there after exactly one
-/// yield. But so may that of a quick peer elsewhere. After this many such waits in a row, the kernel
-/// is asked whether we lose the CPU during as many more.
+/// yield. But so may that of a quick peer elsewhere. After this many such waits in a row, the
+/// kernel is asked whether we lose the CPU during as many more.
 const SHARED_CPU_STREAK: u8 = 4;
 /// The most short waits to sleep through before trying again.
 const BACK_OFF: u8 = 200;

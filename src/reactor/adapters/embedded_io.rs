@@ -15,7 +15,7 @@ macro_rules! error_type {
 }
 
 macro_rules! read {
-    ($($owner:ident: $type:ty),*) => {$(
+    ($owner:ident: $($type:ty),*) => {$(
         impl Read for $type {
             async fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
                 $owner::read(self, buffer).await
@@ -25,7 +25,7 @@ macro_rules! read {
 }
 
 macro_rules! write {
-    ($($owner:ident: $type:ty),*) => {$(
+    ($owner:ident: $($type:ty),*) => {$(
         impl Write for $type {
             async fn write(&mut self, bytes: &[u8]) -> Result<usize> {
                 $owner::write(self, bytes).await
@@ -40,7 +40,9 @@ macro_rules! write {
 }
 
 error_type!(TcpStream, &TcpStream, UnixStream, &UnixStream, PipeReader, PipeWriter);
-read!(TcpStream: TcpStream, TcpStream: &TcpStream, UnixStream: UnixStream, UnixStream: &UnixStream);
-write!(TcpStream: TcpStream, TcpStream: &TcpStream, UnixStream: UnixStream, UnixStream: &UnixStream);
+read!(TcpStream: TcpStream, &TcpStream);
+read!(UnixStream: UnixStream, &UnixStream);
 read!(PipeReader: PipeReader);
+write!(TcpStream: TcpStream, &TcpStream);
+write!(UnixStream: UnixStream, &UnixStream);
 write!(PipeWriter: PipeWriter);

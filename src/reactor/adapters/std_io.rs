@@ -180,8 +180,8 @@ fn lift_retry<R>(result: io::Result<R>) -> Result<io::Result<R>> {
 
 impl Reactor {
     /// As [`on_readable`](Self::on_readable), but the watcher owns `source` and lends it to
-    /// `callback`, with its own handle. Cancelling that ends the watch and only then drops `source`,
-    /// so the descriptor cannot be closed too soon. To share it, give an `Rc`.
+    /// `callback`, with its own handle. Cancelling that ends the watch and only then drops
+    /// `source`, so the descriptor cannot be closed too soon. To share it, give an `Rc`.
     ///
     /// # Errors
     ///

@@ -106,8 +106,8 @@ impl UdpSocket {
         self.0.registration.attempt(Interest::READ, move || self.socket().peek_from(buffer))
     }
 
-    /// As [`send_to`](Self::send_to), for a hand-written future. Of the tasks that poll for sending,
-    /// only the latest is woken.
+    /// As [`send_to`](Self::send_to), for a hand-written future. Of the tasks that poll for
+    /// sending, only the latest is woken.
     ///
     /// # Errors
     ///

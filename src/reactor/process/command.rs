@@ -137,8 +137,8 @@ impl Command {
     /// # Errors
     ///
     /// `ENOENT` if the program or the directory is not found, `EACCES` if it may not be run, and
-    /// `EINVAL` if anything that was given holds a NUL, or a variable's name an `=`. `ENOSYS` before
-    /// Linux 5.3.
+    /// `EINVAL` if anything that was given holds a NUL, or a variable's name an `=`. `ENOSYS`
+    /// before Linux 5.3.
     pub fn spawn(&self, reactor: &Reactor) -> Result<Child> {
         self.spawn_with_defaults(reactor, [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit])
     }
@@ -200,7 +200,8 @@ impl Command {
         let directory = self.directory.clone().map(c_string).transpose()?;
         let start = |program: &CString| {
             let directory = directory.as_deref();
-            let (arguments, environment) = (&arguments, &environment);
+            let arguments = &arguments;
+            let environment = &environment;
             command::Command { program, arguments, environment, directory, stdio, own_group: false }
                 .spawn_by_vfork()
         };

@@ -8,7 +8,7 @@ use core::cell::{Cell, RefCell};
 use core::future::pending;
 
 use rawloop::platform::{Mode, pipe};
-use rawloop::{Command, Interest, Signal, TcpListener, UnixStream};
+use rawloop::{Command, Interest, Signal, UnixStream};
 
 use super::*;
 
@@ -45,22 +45,19 @@ pub fn cancelling_runs_no_destructor_on_the_spot(setting: &Setting) -> Result {
 
 pub fn what_is_cancelled_is_gone_before_the_next_work_runs(setting: &Setting) -> Result {
     setting.block_on(async |reactor| {
-        let hold = |listener: TcpListener| reactor.spawn(async move { listener.accept().await });
-        let listener = TcpListener::bind(reactor, ([127, 0, 0, 1], 0).into())?;
-        let address = listener.local_address()?;
-        let first = hold(listener);
-        reactor.yield_now().await;
-
         let is_dropped = Rc::new(Cell::new(false));
         let flag = is_dropped.clone();
         let guard = OnDrop(move || flag.set(true));
-        let second = reactor.spawn(async move { (pending::<()>().await, drop(guard)) });
-        assert!(first.cancel() && second.cancel());
+        let victim = reactor.spawn(async move { (pending::<()>().await, drop(guard)) });
+        reactor.yield_now().await;
+
+        // This one is in the ready queue before the other is cancelled.
         let flag = is_dropped.clone();
         let next = reactor.spawn(async move { flag.get() });
-        assert_eq!(second.await, Err(Errno::ECANCELED));
+        assert!(victim.cancel() && !is_dropped.get());
+        assert_eq!(victim.await, Err(Errno::ECANCELED));
         assert!(is_dropped.get() && next.await?);
-        TcpListener::bind(reactor, address).map(drop)
+        Ok(())
     })
 }
 
