@@ -3,7 +3,7 @@
 //! | Part | Its job |
 //! |---|---|
 //! | `generator` | load one server from one process, and check every byte |
-//! | `harness` | start servers and generators, measure them, and repeat that over models and loads |
+//! | `harness` | start servers and generators, measure them, and repeat over targets and loads |
 //! | `check` | play awkward clients, to tell whether an echo server is right |
 //! | `report` | show the results as a table, as JSON or as a page of charts |
 //!

@@ -44,7 +44,7 @@ impl Drop for Daemon {
 }
 
 /// Loads a web server whose log has a line for each response: its path, its status, and the bytes
-/// that were sent. It ends each connection after a few requests, and compresses into chunks if it can.
+/// that were sent. It ends each connection after a few requests. nginx compresses into chunks.
 fn assert_log_agrees(start: impl FnOnce(&Scratch, u16) -> Daemon) {
     let dir = Scratch::new();
     dir.file("site/small.txt", "small\n");

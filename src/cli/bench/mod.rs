@@ -51,7 +51,8 @@ starts a server in each model, and also shows what the load cost it.",
     run,
 };
 
-const NOTES: &str = r"A refusal, a reset, an early close, a timeout or a wrong reply is counted, and the client connects
+const NOTES: &str = "\
+A refusal, a reset, an early close, a timeout or a wrong reply is counted, and the client connects
 again. The figures are still given, and the exit status is 1. An HTTP status is counted and is no
 error. A run ends early if nobody gets a right reply for as long as --timeout after an error, unless
 it has a --duration and the server has answered before. Ctrl-C prints what there is.
@@ -62,7 +63,7 @@ other programs could use. If this machine lacks the descriptors or the ports, th
 
 Examples:
   rawloop bench http://127.0.0.1:8000/a.txt -c 100 -d 10s
-  rawloop bench 127.0.0.1:6379 --send 'PING\r\n' --expect '+PONG\r\n'
+  rawloop bench 127.0.0.1:6379 --send 'PING\\r\\n' --expect '+PONG\\r\\n'
   rawloop bench localhost:8000/ localhost:8080/ -c 100 --rate 1k,10k,50k --report proxy.html
   rawloop bench --clients 1000 --active 1%
   rawloop bench --protocol http

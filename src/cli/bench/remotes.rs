@@ -64,11 +64,13 @@ impl<'a> Named<'a> {
         let text = value.text()?;
         let is_unix =
             |text: &str| text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("unix:"));
+        if is_unix(text) {
+            return Ok(Self { remote: Remote::parse(value)?, path: None });
+        }
         let url = match text.split_once("://") {
-            _ if is_unix(text) => None,
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => Some(rest),
             Some((scheme, _)) if scheme.eq_ignore_ascii_case("https") => {
-                let why = "bench has no TLS, so it cannot load an https URL; give the server's http:// address";
+                let why = "bench has no TLS, so it cannot load an https URL; give an http:// one";
                 return Err(Error::usage(why));
             }
             Some(_) => return Err(not_a_target(value)),
@@ -84,10 +86,10 @@ impl<'a> Named<'a> {
 
         // The fragment is never sent. nginx writes a socket and a path as `unix:SOCKET:/PATH`.
         let url = url.split('#').next().unwrap_or_default();
-        let (authority, path) = match url.rsplit_once(":/") {
-            Some((socket, path)) if is_unix(socket) => (socket, path),
-            _ if is_unix(url) => (url, ""),
-            _ => url.split_at(url.find(['/', '?']).unwrap_or(url.len())),
+        let (authority, path) = if is_unix(url) {
+            url.rsplit_once(":/").filter(|(socket, _)| is_unix(socket)).unwrap_or((url, ""))
+        } else {
+            url.split_at(url.find(['/', '?']).unwrap_or(url.len()))
         };
         if authority.contains('@') && !is_unix(authority) {
             return Err(Error::usage(

@@ -31,9 +31,11 @@ pub fn models(arguments: &Arguments<'_>) -> Result<Vec<Target>> {
     let is_here = |model: &Model| SYSTEM == System::Linux || *model != Model::Uring;
     let every_model = Model::NAMES.iter().map(|&(_, model)| model).filter(is_here);
     let all: Vec<_> = every_model.map(Target::Model).chain([Target::Tuned]).collect();
-    let mut lists = arguments.list(&MODELS, |value| match value {
-        _ if value.is("all") => Ok(all.clone()),
-        _ => Ok([value.model()?.map_or(Target::Tuned, Target::Model)].into()),
+    let mut lists = arguments.list(&MODELS, |value| {
+        if value.is("all") {
+            return Ok(all.clone());
+        }
+        Ok([value.model()?.map_or(Target::Tuned, Target::Model)].into())
     })?;
     if lists.is_empty() {
         lists.push(all);
@@ -62,13 +64,15 @@ pub fn read(
     let is_ours = !targets.iter().any(Target::is_remote);
     let lacks_newline =
         matches!(&exchange, Exchange::Fixed { request, .. } if !request.ends_with(b"\n"));
+    let has_pool = targets.iter().any(|target| target.has_pool(cost));
+    let has_event_loop = targets.iter().any(Target::is_event_loop);
     arguments.refuse_any(&[
         (
-            arguments.has(&THREADS) && !targets.iter().any(|target| target.has_pool(cost)),
-            "--threads is the size of a pool, so it needs pool among the --models, or tasks and --block",
+            arguments.has(&THREADS) && !has_pool,
+            "--threads is the size of a pool, so it needs the model pool, or tasks and --block",
         ),
         (
-            (arguments.has(&WORKERS) || arguments.has(&SPIN)) && !targets.iter().any(Target::is_event_loop),
+            (arguments.has(&WORKERS) || arguments.has(&SPIN)) && !has_event_loop,
             "--workers and --spin are for event loops, and none is among the --models",
         ),
         (accept.is_some() && !arguments.has(&WORKERS), "--accept needs --workers"),
@@ -76,7 +80,10 @@ pub fn read(
             accept == Some(Accept::ReusePort) && arguments.has(&UNIX),
             "a Unix socket has no port to reuse, so give another --accept",
         ),
-        (is_http && (is_raw || cost != RequestCost::default()), "--raw, --work and --block are for echo, and not for HTTP"),
+        (
+            is_http && (is_raw || cost != RequestCost::default()),
+            "--raw, --work and --block are for echo, and not for HTTP",
+        ),
         (arguments.has(&FILE_SIZE) && !is_http, "--file-size needs --protocol http"),
         (
             is_ours && lacks_newline && !is_raw,
@@ -130,7 +137,7 @@ pub fn prepare_files(
     Ok(Some(dir))
 }
 
-/// Gives the contents. It returns once the file can be cached, or the first model would be at a loss.
+/// Gives the contents. It waits until the file can be cached, or the first model would be slower.
 fn write_file(dir: &TemporaryDir, size: usize) -> rawloop_platform::Result<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(8000);
     let contents: Vec<_> = (0..size).map(|_| random.u8(b'a'..=b'z')).collect();

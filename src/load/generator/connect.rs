@@ -92,7 +92,7 @@ fn source_address(server: SocketAddr, client: usize) -> Option<IpAddr> {
     (has_choice && block > 0).then_some(address.into())
 }
 
-/// When a Unix socket's queue is full, Linux says `EAGAIN`. macOS refuses, as it does for a dead one.
+/// When a Unix socket's queue is full, Linux says `EAGAIN`. macOS refuses, as if it were dead.
 fn is_queue_full(server: Address, error: Errno) -> bool {
     let Address::Unix(path) = server else { return false };
     let is_alive = || SYSTEM == System::MacOs && UnixSocket::is_alive(path) == Ok(true);

@@ -108,8 +108,8 @@ impl Connection {
 
     /// The FIN lets the server see an orderly end, and the reset that closing then sends frees the
     /// port. But if the server's FIN comes between the two, the port goes into TIME_WAIT. Linux
-    /// reuses such a port on loopback. macOS has only 16,384 and holds each for 30 s, so it sends no
-    /// FIN.
+    /// reuses such a port on loopback. macOS has only 16,384 and holds each for 30 s, so it sends
+    /// no FIN.
     pub fn send_fin(&self) {
         if SYSTEM == System::Linux {
             let _ = self.socket.shutdown_write();

@@ -1,7 +1,8 @@
 //! The generator's loop.
 //!
-//! A request costs one `send`, one `recv`, one reading of the clock and its share of a wait. Nothing
-//! is read until `EAGAIN`: a short read has emptied the socket, and more data is another edge.
+//! A request costs one `send`, one `recv`, one reading of the clock and its share of a wait.
+//! Nothing is read until `EAGAIN`: a short read has emptied the socket, and more data is another
+//! edge.
 //!
 //! | File | Its part of [`Run`] |
 //! |---|---|

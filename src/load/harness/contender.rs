@@ -147,8 +147,10 @@ impl<'a> Contender<'a> {
         let Measurement { replies, first_failure, .. } = &self.measurement;
         let has_timed_out = self.measurement.failures.contains_key(&FailureKind::Timeout);
         let was_cut_short = self.load.workload.may_queue && has_timed_out;
+        if *replies > 0 && !was_cut_short {
+            return Ok(());
+        }
         match first_failure {
-            _ if *replies > 0 && !was_cut_short => Ok(()),
             Some(failure) if failure.kind != FailureKind::Timeout => {
                 Err(SkipReason::fault(&failure.message))
             }

@@ -39,19 +39,17 @@ impl Slices {
         let unlimited = RunLimit { time: None, ..timed(Duration::ZERO) };
         let whole = RunLimit { requests: load.requests, ..load.time.map_or(unlimited, timed) };
         let mut this = Self { rest: Some(whole), requests: None, time: None };
-        match (load.requests, load.time) {
-            _ if !takes_turns => {}
-            (Some(requests), _) => {
-                let full_pipeline = load.workload.pipeline;
-                this.requests = Some(requests.div_ceil(USUAL_COUNT.into()).max(full_pipeline));
-            }
-            (None, time) => {
-                let usual = time.unwrap_or_default() / USUAL_COUNT;
-                let scheduled = load.workload.active.max(MIN_SCHEDULED) as f64;
-                let least = load.workload.rate.map_or(0.0, |rate| scheduled / rate);
-                this.time =
-                    Some(usual.clamp(MIN_SLICE, MAX_SLICE).max(Duration::from_secs_f64(least)));
-            }
+        if !takes_turns {
+            return this;
+        }
+        if let Some(requests) = load.requests {
+            let full_pipeline = load.workload.pipeline;
+            this.requests = Some(requests.div_ceil(USUAL_COUNT.into()).max(full_pipeline));
+        } else if let Some(time) = load.time {
+            let usual = (time / USUAL_COUNT).clamp(MIN_SLICE, MAX_SLICE);
+            let scheduled = load.workload.active.max(MIN_SCHEDULED) as f64;
+            let least = load.workload.rate.map_or(0.0, |rate| scheduled / rate);
+            this.time = Some(usual.max(Duration::from_secs_f64(least)));
         }
         this
     }

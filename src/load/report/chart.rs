@@ -80,8 +80,8 @@ impl Chart {
         self.show(mark.value.median) + &mark.remark
     }
 
-    /// A band for each server, with a bar for each load. A logarithmic axis has no zero for a bar to
-    /// start from, so there each is a dot.
+    /// A band for each server, with a bar for each load. A logarithmic axis has no zero for a bar
+    /// to start from, so there each is a dot.
     pub fn bands(&self) -> String {
         let left = 20.0 + width_of(self.servers.iter().map(|(name, _)| shorten(name))).max(90.0);
         let span =

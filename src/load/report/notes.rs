@@ -165,14 +165,15 @@ pub fn legend(series: &Series) -> Vec<String> {
     let too_short =
         format!("{TOO_SHORT} Too short a run for a rate: give more --lines, or a --duration.");
     let medians = format!(
-        "Medians of {rounds} rounds. Spread is the fastest round less the slowest, as a share of the median."
+        "Medians of {rounds} rounds. Spread is the fastest round less the slowest, as a share of \
+         the median."
     );
     let lines = [
         (any_score(Score::is_too_short), &*too_short),
         (rounds > 1, &medians),
         (
             any(|row| !row.throughput_ratios.is_empty()),
-            "Ratios are to the first target in the same turn: the median over the slices, and its quartiles.",
+            "Ratios are to the first target in the same turn: the median, and its quartiles.",
         ),
         (
             rounds > 0 && !has_rate,
@@ -189,11 +190,12 @@ pub fn legend(series: &Series) -> Vec<String> {
         ),
         (
             any(|row| row.footprint().is_some_and(|footprint| footprint.kernel.is_some())),
-            "MB is the server's own pages, and kernel MB its page tables and kernel stacks. Sockets are in neither.",
+            "MB is the server's own pages, and kernel MB its page tables and kernel stacks. \
+             Neither has sockets.",
         ),
         (
             any(|row| row.footprint().is_some_and(|footprint| footprint.kernel.is_none())),
-            "MB includes page tables. This system does not say what kernel stacks and sockets take.",
+            "MB includes page tables. This system does not say what kernel stacks take.",
         ),
     ];
     let mut notes: Vec<String> =

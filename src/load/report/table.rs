@@ -98,9 +98,9 @@ impl<'a> Table<'a> {
     }
 
     fn add_counts(&mut self, unit: &str) {
-        let mark = |score: &Score| match score {
-            _ if score.is_too_short() => Some(TOO_SHORT),
-            _ => score.generator_was_limit().then_some(LIMITED),
+        let mark = |score: &Score| {
+            let limited = score.generator_was_limit().then_some(LIMITED);
+            score.is_too_short().then_some(TOO_SHORT).or(limited)
         };
         let no_mark = if self.any_score(|score| mark(score).is_some()) { " " } else { "" };
         self.add(&format!("{unit}s"), |_, score| Some(score.replies.to_string()));

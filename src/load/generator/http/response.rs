@@ -96,10 +96,10 @@ impl ResponseChecker {
         statuses: &mut BTreeMap<u16, u64>,
     ) -> Decoded {
         let mut decoded = Decoded::default();
-        match state.head {
-            Some(Head { body: None, .. }) => self.complete(state, &mut decoded, statuses),
-            _ if is_awaited => decoded.end = Some(End::closed(is_awaited)),
-            _ => decoded.end = Some(End::Orderly),
+        if state.head.is_some_and(|head| head.body.is_none()) {
+            self.complete(state, &mut decoded, statuses);
+        } else {
+            decoded.end = Some(if is_awaited { End::closed(is_awaited) } else { End::Orderly });
         }
         decoded
     }
@@ -107,9 +107,12 @@ impl ResponseChecker {
     /// Takes what belongs to the current response off the front of `input`. True once it is whole.
     fn advance(&mut self, state: &mut ResponseState, input: &mut &[u8]) -> Result<bool, End> {
         loop {
+            let is_whole =
+                state.head.and_then(|head| head.body).is_some_and(|body| body.is_complete());
+            if is_whole || input.is_empty() {
+                return Ok(is_whole);
+            }
             let length = match &mut state.head {
-                Some(Head { body: Some(body), .. }) if body.is_complete() => return Ok(true),
-                _ if input.is_empty() => return Ok(false),
                 None => self.take_head(input)?.map(|(head, length)| {
                     // An interim response, such as 103, is followed by the real one.
                     state.head = Some(head).filter(|head| head.status >= 200);

@@ -61,7 +61,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Lets those try again that could not connect, and brings back silent clients that were closed.
+    /// Lets those try again that could not connect, and brings back closed silent clients.
     pub fn reconnect_paused(&mut self) -> Result<(), LoadError> {
         for index in mem::take(&mut self.paused) {
             self.clients.all[index].is_queued = false;
@@ -104,7 +104,7 @@ impl Run<'_> {
         }
     }
 
-    /// The requests that the server may have seen, or else the oldest, which was waiting to be sent.
+    /// How many requests the server may have seen. If none, the oldest counts, as it was next.
     fn exposed_requests(&self, index: usize) -> u64 {
         let client = &self.clients.all[index];
         let oldest = client.in_flight.start;
