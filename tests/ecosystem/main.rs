@@ -107,6 +107,7 @@ fn rustls_carries_a_large_stream_both_ways() -> Result {
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     let mut roots = RootCertStore::empty();
     roots.add(certificate.clone())?;
+    #[expect(deprecated, reason = "ring has no post-quantum algorithms, but it is quick to build")]
     let provider = Arc::new(crypto::ring::default_provider());
     let client = ClientConfig::builder_with_provider(provider.clone());
     let client = client.with_safe_default_protocol_versions()?.with_root_certificates(roots);
