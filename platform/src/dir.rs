@@ -111,3 +111,9 @@ pub fn getdents(
     }
     Ok(count > 0)
 }
+
+/// The folder for temporary files: `TMPDIR` in `environment`, or else `/tmp`.
+pub fn temp_dir<'a>(environment: &[&'a CStr]) -> &'a [u8] {
+    let tmpdir = environment.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"TMPDIR="));
+    tmpdir.filter(|dir| !dir.is_empty()).unwrap_or(b"/tmp")
+}

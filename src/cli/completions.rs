@@ -45,7 +45,8 @@ fn names(command: &Command) -> Vec<&'static str> {
     [command.name].into_iter().chain(aliases.map(|(alias, _)| *alias)).collect()
 }
 
-/// The first clause of an option's text, without the characters that a shell's lists give a meaning.
+/// The first clause of an option's text, without the characters that a shell's lists give a
+/// meaning.
 fn summary(option: &Opt) -> String {
     let clauses = option.help.split_inclusive(' ');
     let mut text = String::new();

@@ -27,7 +27,7 @@ pub const COMMAND: Command = Command {
     about: "\
 Serves the files in the folder ROOT, and runs the executables in ROOT/cgi-bin as CGI scripts.
 The port is 8000 unless given, and ROOT is the current folder unless given.
-Dotfiles other than /.well-known, and links that lead out of ROOT, are neither listed nor served.
+It takes GET, HEAD and OPTIONS, with keep-alive, conditional requests and one range, and no TLS.
 
 Limits: a request line of 16 KiB, a header of 64 KiB and 128 fields, and 64 scripts at once.
 A request's header must be whole within the idle timeout, 30s unless given.
@@ -39,6 +39,7 @@ A browser keeps several connections open, so under --model iterative give it --i
     ],
     notes: &[
         server_options::NOTES,
+        RULES,
         "\
 Example:
   rawloop http 8000 public            and in another terminal: curl localhost:8000",
@@ -46,6 +47,24 @@ Example:
     positionals: Completion::Files,
     run,
 };
+
+const RULES: &str = "\
+Hiding goes by the names in the request. Dotfiles other than /.well-known, special files, and links
+that lead out of ROOT or into cgi-bin are neither listed nor served. A visible link may lead into a
+hidden folder. On Linux, links need /proc. A listing is sorted about 20,000 names at a time, so a
+larger folder shows as several sorted runs.
+
+A changed file is never served stale, if stat shows the change. A write through a shared mapping may
+go unseen, and so may one from another machine for as long as NFS caches attributes. A date gets a
+304 only if it is the file's own and nobody has set it back; the ETag always works.
+
+Scripts (RFC 3875) take any method, and what is in cgi-bin is never shown. php-cgi, git-http-backend
+and cgit work. A script gets only PATH, HOME, LANG, LC_ALL, TZ and TMPDIR of the server's
+environment, no arguments, and no Proxy or Authorization field. On a Unix socket its REMOTE_ADDR is
+0.0.0.0. There are no NPH scripts. Its connection closes after the response, and its time limit
+includes a slow reader's time. It is ended when its client or the server has gone, but in two cases
+not until it next writes: if it is silent in the middle of a response that is not chunked, and on
+macOS if its own parent was killed by SIGKILL.";
 
 const HEADER: Opt =
     Opt::new("-H, --header 'N: V'", "add this field to every response; may be repeated");

@@ -1,4 +1,5 @@
-//! The command line. Each subcommand has a file, which declares its options, reads them, and prints.
+//! The command line. Each subcommand has a file, which declares its options, reads them, and
+//! prints.
 //!
 //! | File | What all commands have from it |
 //! |---|---|

@@ -79,7 +79,7 @@ ADDRESS is PORT, HOST:PORT, HOST PORT or unix:PATH. A dead server's socket file 
 clean stop removes ours. A socket that systemd passes (LISTEN_FDS) takes the place of an address.
 SIGINT, SIGTERM, SIGQUIT or SIGHUP closes every client, prints a summary and exits 0.";
 
-const MAX_POOL_SIZE: usize = 100_000;
+pub const MAX_POOL_SIZE: usize = 100_000;
 
 /// A server, and the options that are not its own to act on.
 pub struct ServerOptions {

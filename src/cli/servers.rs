@@ -1,7 +1,5 @@
 //! `rawloop servers`: the echo server.
 
-use core::time::Duration;
-
 use rawloop_platform::runtime::Startup;
 
 use super::arguments::Arguments;
@@ -45,13 +43,10 @@ const BLOCK: Opt = Opt::new(
 );
 
 const DEFAULT_PORT: u16 = 15213;
-const MAX_COST: Duration = Duration::from_secs(10);
 
 fn run(arguments: &Arguments<'_>, startup: &Startup) -> Result<()> {
-    let work = arguments.read(&WORK, Value::short_duration)?.unwrap_or_default();
-    let block = arguments.read(&BLOCK, Value::short_duration)?.unwrap_or_default();
-    arguments
-        .refuse_any(&[(work.max(block) > MAX_COST, "--work and --block must be at most 10s")])?;
+    let work = arguments.read(&WORK, Value::request_cost)?.unwrap_or_default();
+    let block = arguments.read(&BLOCK, Value::request_cost)?.unwrap_or_default();
     let mut options = ServerOptions::new(COMMAND.name, DEFAULT_PORT, startup);
     options.does_block = !block.is_zero();
     options.read(arguments, &arguments.positionals)?;

@@ -154,6 +154,13 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// What a request is made to cost, by `--work` or `--block`.
+    pub fn request_cost(&self) -> Result<Duration> {
+        const MAX_COST: Duration = Duration::from_secs(10);
+        let cost = self.short_duration()?;
+        if cost > MAX_COST { Err(self.refusal(&"at most 10s", "")) } else { Ok(cost) }
+    }
+
     /// A [`duration`](Self::duration), where zero means that there is no limit.
     pub fn time_limit(&self) -> Result<Option<Duration>> {
         Ok(Some(self.duration()?).filter(|limit| !limit.is_zero()))

@@ -64,8 +64,9 @@ impl Server {
         self
     }
 
-    /// Listens on the one socket that systemd has passed, in place of an address and a port. Whether
-    /// there is one is told by [`activation::count`](rawloop_platform::runtime::activation::count).
+    /// Listens on the one socket that systemd has passed, in place of an address and a port.
+    /// Whether there is one is told by
+    /// [`activation::count`](rawloop_platform::runtime::activation::count).
     pub fn socket_activated(&mut self) -> &mut Self {
         self.0.transport = Transport::Activated;
         self

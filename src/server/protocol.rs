@@ -24,9 +24,9 @@ pub trait Protocol: Clone + Send + 'static {
     /// more has come behind it.
     fn on_input(&mut self, state: &mut Self::State, session: &mut Session<'_>) -> NextAction;
 
-    /// Called just before a client's socket is closed, in good order or not. Nothing that is written
-    /// here is sent. It is not called for a client that was handed to a [`Job`], and may not be for
-    /// those that are still connected when the server stops.
+    /// Called just before a client's socket is closed, in good order or not. Nothing that is
+    /// written here is sent. It is not called for a client that was handed to a [`Job`], and may
+    /// not be for those that are still connected when the server stops.
     fn on_close(&mut self, _state: &mut Self::State, _session: &mut Session<'_>) {}
 }
 

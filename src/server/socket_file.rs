@@ -1,7 +1,8 @@
 //! The file that a Unix socket is bound to.
 //!
-//! The kernel makes it in `bind` and never removes it, so a server that was killed leaves one behind
-//! that fails the next `bind`. That one is replaced. A live server's, or any other file, never is.
+//! The kernel makes it in `bind` and never removes it, so a server that was killed leaves one
+//! behind that fails the next `bind`. That one is replaced. A live server's, or any other file,
+//! never is.
 
 use rawloop_platform::file::{self, Metadata};
 use rawloop_platform::socket::{Listener, UnixAddress, UnixSocket};

@@ -20,14 +20,10 @@ const DEFAULT_COMPARISON_TIME: Duration = Duration::from_secs(2);
 const MAX_CLIENTS: usize = 1_000_000;
 /// With the longest message, a client's bytes still fit in 64 bits.
 const MAX_REQUESTS: u64 = 100_000_000_000;
-/// As much as `servers` takes.
-const MAX_COST: Duration = Duration::from_secs(10);
 
 fn request_cost(arguments: &Arguments<'_>) -> Result<RequestCost> {
-    let work = arguments.read(&WORK, Value::short_duration)?.unwrap_or_default();
-    let block = arguments.read(&BLOCK, Value::short_duration)?.unwrap_or_default();
-    arguments
-        .refuse_any(&[(work.max(block) > MAX_COST, "--work and --block must be at most 10s")])?;
+    let work = arguments.read(&WORK, Value::request_cost)?.unwrap_or_default();
+    let block = arguments.read(&BLOCK, Value::request_cost)?.unwrap_or_default();
     Ok(RequestCost { work, block })
 }
 

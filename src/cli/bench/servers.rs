@@ -11,6 +11,7 @@ use rawloop_platform::{SYSTEM, System, time};
 use super::options::{ACCEPT, FILE_SIZE, HEADER, MODELS, RAW, SPIN, THREADS, UNIX, WORKERS};
 use super::request::MAX_MESSAGE_BYTES;
 use crate::cli::arguments::Arguments;
+use crate::cli::server_options::MAX_POOL_SIZE;
 use crate::cli::value::Value;
 use crate::error::{Context, Result};
 use crate::load::harness::server_setup::{ServerSetup, Service};
@@ -20,7 +21,6 @@ use crate::load::{Exchange, HttpRequest};
 use crate::log::Escaped;
 use crate::server::{Accept, MAX_WORKERS, Model};
 
-const MAX_THREADS: usize = 100_000;
 const DEFAULT_FILE_BYTES: usize = 1024;
 const FILE_NAME: &str = "file.txt";
 /// `http` caches a file only once the second in which it changed is safely over.
@@ -97,7 +97,7 @@ pub fn read(
         workers: arguments.read(&WORKERS, |value| Ok(value.workers(MAX_WORKERS)?.get()))?,
         accept: accept.and_then(name_of),
         spin: arguments.read(&SPIN, Value::short_duration)?,
-        threads: arguments.read(&THREADS, |value| Ok(value.workers(MAX_THREADS)?.get()))?,
+        threads: arguments.read(&THREADS, |value| Ok(value.workers(MAX_POOL_SIZE)?.get()))?,
     })
 }
 
@@ -112,9 +112,7 @@ pub fn prepare_files(
     if !arguments.has(&UNIX) && !matches!(setup.exchange, Exchange::Http(_)) {
         return Ok(None);
     }
-    let tmpdir =
-        startup.environment.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"TMPDIR="));
-    let parent = tmpdir.filter(|dir| !dir.is_empty()).unwrap_or(b"/tmp");
+    let parent = rawloop_platform::dir::temp_dir(&startup.environment);
     let place = format_args!("in '{}' (TMPDIR)", Escaped(parent));
     let dir = TemporaryDir::new(parent).cannot(format_args!("make a folder {place}"))?;
     if arguments.has(&UNIX) {

@@ -7,9 +7,9 @@ use rawloop_platform::time::Instant;
 
 use crate::server::{Log, Session};
 
-/// How many lines that came several to a read are logged one by one, in one [`PERIOD`]. That is more
-/// than a person can follow. Past it a read gets one log line, or a client that pipelines would
-/// cost more in log than in echo.
+/// How many lines that came several to a read are logged one by one, in one [`PERIOD`]. That is
+/// more than a person can follow. Past it a read gets one log line, or a client that pipelines
+/// would cost more in log than in echo.
 const SINGLE_LINES_PER_PERIOD: usize = 1000;
 const PERIOD: Duration = Duration::from_secs(1);
 

@@ -4,9 +4,9 @@
 //! the parent kept the client's, the client would never see the end. If the child kept the
 //! listener, the port would stay taken for as long as it lived.
 //!
-//! A child's cost is mostly page faults. It takes one for each page that it writes, which `fork` has
-//! left shared. And it takes one for each 64 KiB of the program that it runs, since `fork` does not
-//! copy the page tables of a mapped file. So the small functions on a child's path are
+//! A child's cost is mostly page faults. It takes one for each page that it writes, which `fork`
+//! has left shared. And it takes one for each 64 KiB of the program that it runs, since `fork` does
+//! not copy the page tables of a mapped file. So the small functions on a child's path are
 //! `#[inline(always)]`, which keeps that path in one stretch of the program.
 
 use rawloop_platform::process::{self, ExitCode, ForkResult};

@@ -31,12 +31,11 @@ pub struct CgiConfig {
 impl CgiConfig {
     /// Call it before the limit on descriptors is raised.
     pub fn new(time_limit: Duration, environment: &[&CStr]) -> rawloop_platform::Result<Self> {
-        let tmpdir = environment.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"TMPDIR="));
         Ok(Self {
             time_limit,
             inherited: environment::inherited(environment),
             descriptor_limit: DescriptorLimit::current()?,
-            temporary_dir: tmpdir.filter(|dir| !dir.is_empty()).unwrap_or(b"/tmp").into(),
+            temporary_dir: rawloop_platform::dir::temp_dir(environment).into(),
             server: getpid(),
             limit: JobLimit::new(MAX_SCRIPTS)?,
         })
