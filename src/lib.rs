@@ -292,6 +292,7 @@ mod reactor;
 mod resolve;
 #[warn(clippy::missing_errors_doc)]
 pub mod selector;
+#[warn(clippy::missing_errors_doc)]
 pub mod server;
 mod stop;
 mod tcp;

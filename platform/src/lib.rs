@@ -15,6 +15,11 @@
 //! | a module per subject | that system's half of the subject, under the same names on both |
 //! | `epoll` and `uring`, or `kqueue` | the mechanisms that only this system has |
 //!
+//! # Errors
+//!
+//! A wrapper fails with its call's [`Errno`], so its errors are those of the manual page that it
+//! links to. It names only the ones that it adds, or that differ between the systems.
+//!
 //! # What safe code cannot do
 //!
 //! It cannot read or write a descriptor that it does not own. An [`Fd`] is only a number, good for

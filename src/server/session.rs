@@ -179,7 +179,11 @@ impl<'a> Session<'a> {
         &mut self.scratch.log
     }
 
-    /// The client's address. It takes a syscall, and fails once the client has reset.
+    /// The client's address. It takes a syscall.
+    ///
+    /// # Errors
+    ///
+    /// If the client has reset, and `EAFNOSUPPORT` on a Unix socket.
     pub fn peer_address(&self) -> Result<SocketAddr> {
         getpeername(self.socket)
     }
