@@ -79,6 +79,9 @@ fn every_link_leads_to_what_it_names() {
             }
             let path =
                 if file.is_empty() { document.clone() } else { document.with_file_name(file) };
+            if path.is_dir() && anchor.is_empty() {
+                continue;
+            }
             let contents = fs::read_to_string(&path).unwrap_or_else(|_| panic!("no file {target}"));
             assert!(
                 anchor.is_empty() || anchors(&contents).any(|it| it == anchor),
