@@ -30,6 +30,7 @@ fn a_signal_closes_every_client_and_sums_up(model: &str) {
         let expected =
             if clients.len() == 1 { "): 1 client, 6 bytes" } else { "): 3 clients, 18 bytes" };
         assert!(summary.starts_with("servers (") && summary.contains(expected), "{summary}");
+        assert!(!server.output().contains("Disconnected"), "no client left by itself");
         assert!(!family.iter().any(|process| is_running(process.pid)));
         clients.iter().for_each(Talk::expect_end);
     }

@@ -92,13 +92,17 @@ impl Server {
     }
 
     /// Waits for it to exit with status 0, and for every process that has its output to be gone.
-    /// Gives its last line.
+    /// Gives its last line. A stop does not wait for threads, so their lines do not count.
     #[track_caller]
     pub fn finish(&mut self) -> String {
         eventually("the server exits", || self.process.try_wait().unwrap().is_some());
         eventually("its output ends", || self.readers.iter().all(JoinHandle::is_finished));
         assert_eq!(self.process.wait().unwrap().code(), Some(0));
-        self.output().lines().last().unwrap().into()
+        let output = self.output();
+        let is_about_threads =
+            |line: &&str| line.contains("(threads):") || line.contains("(pool):");
+        let from_main_thread = output.lines().rfind(is_about_threads);
+        from_main_thread.or(output.lines().last()).unwrap().into()
     }
 
     /// Sends SIGTERM, then as [`finish`](Self::finish).

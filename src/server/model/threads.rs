@@ -1,7 +1,8 @@
 //! A thread for each client.
 //!
 //! Threads share one table of descriptors, so unlike after a fork there is one copy of each socket
-//! and only its own thread closes it. A stop does not wait for them: the process's end is theirs.
+//! and only its own thread closes it. A stop does not wait for them: the process's end is theirs,
+//! and one that is busy just then may add a line to the log after the summary.
 
 use alloc::sync::Arc;
 
