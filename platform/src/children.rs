@@ -60,11 +60,7 @@ impl Forks {
     /// <https://man7.org/linux/man-pages/man2/fork.2.html>
     #[inline(always)]
     pub fn fork(self) -> Result<ForkResult> {
-        if maybe_alive().is_empty() {
-            let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
-            // If another thread was first, its table is the one.
-            let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
-        }
+        map_maybe_alive()?;
         let result = match self.libc_fork {
             None => os::process::fork()?,
             Some(fork) => fork()?,
@@ -131,9 +127,26 @@ pub(crate) fn fork_depth() -> u32 {
     FORK_DEPTH.load(Relaxed)
 }
 
+/// Has [`living`] list the child that `start` makes in some other way than [`Forks::fork`].
+pub(crate) fn listed(start: impl FnOnce() -> Result<Pid>) -> Result<Pid> {
+    map_maybe_alive()?;
+    start().inspect(|&child| mark(child, true))
+}
+
+/// Maps the table, the first time that it is called.
+#[inline(always)]
+fn map_maybe_alive() -> Result<()> {
+    if maybe_alive().is_empty() {
+        let table = memory::shared_counters(WORDS)?.as_ptr().cast_mut();
+        // If another thread was first, its table is the one.
+        let _ = MAYBE_ALIVE.compare_exchange(ptr::null_mut(), table, Release, Relaxed);
+    }
+    Ok(())
+}
+
 fn maybe_alive() -> &'static [AtomicU64] {
     let table = MAYBE_ALIVE.load(Acquire);
-    // SAFETY: it is null, or the `WORDS` counters that `fork` put there for good.
+    // SAFETY: it is null, or the `WORDS` counters that `map_maybe_alive` put there for good.
     if table.is_null() { &[] } else { unsafe { core::slice::from_raw_parts(table, WORDS) } }
 }
 

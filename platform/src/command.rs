@@ -39,55 +39,47 @@ pub struct Command<'a> {
 impl Command<'_> {
     /// Starts the program, or says why it could not be started. The caller must reap it.
     ///
-    /// <https://man7.org/linux/man-pages/man2/execve.2.html>
-    pub fn spawn(&self) -> Result<Pid> {
-        self.spawn_under(DescriptorLimit::current()?)
-    }
-
-    /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
-    pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
-        self.start(limit, || Ok(()), fork)
-    }
-
-    /// Like [`spawn`](Self::spawn), by `vfork`: on Linux it takes no longer in a large program than
-    /// in a small one. The child is not among those that [`children::living`] lists.
+    /// It uses `vfork`, so on Linux it takes no longer in a large program than in a small one.
     ///
+    /// <https://man7.org/linux/man-pages/man2/execve.2.html>,
     /// <https://man7.org/linux/man-pages/man2/vfork.2.html>
-    pub fn spawn_by_vfork(&self) -> Result<Pid> {
-        // The child may turn tracing off, which it must not do in memory that is ours too.
-        if kernel::tracer().is_some() {
-            return self.spawn();
-        }
-        // SAFETY: the child makes only raw syscalls, and resets each signal before unblocking it.
-        let vfork = |child: &dyn Fn() -> ExitCode| unsafe { os::process::vfork(child) };
-        self.start(DescriptorLimit::current()?, || Ok(()), vfork)
+    pub fn spawn(&self) -> Result<Pid> {
+        children::listed(|| self.spawn_unlisted())
     }
 
-    /// Like [`spawn_under`](Self::spawn_under). On Linux the program is also killed when the
-    /// calling thread ends, even by SIGKILL. macOS cannot do that.
+    /// Like [`spawn`](Self::spawn), but [`children::living`] need not list the child. That saves
+    /// mapping the list in a program that has no use for it.
+    pub fn spawn_unlisted(&self) -> Result<Pid> {
+        self.start(DescriptorLimit::current()?, || Ok(()))
+    }
+
+    /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours. On Linux it is
+    /// also killed when the calling thread ends, even by SIGKILL. macOS cannot do that.
     ///
     /// <https://man7.org/linux/man-pages/man2/PR_SET_PDEATHSIG.2const.html>
     pub fn spawn_dependent(&self, limit: DescriptorLimit) -> Result<Pid> {
-        self.start(limit, os::process::die_with_parent, fork)
+        children::listed(|| self.start(limit, os::process::die_with_parent))
     }
 
-    /// `make_child` runs its argument in a new process, which calls `prepare` first.
-    fn start(
-        &self,
-        limit: DescriptorLimit,
-        prepare: fn() -> Result<()>,
-        make_child: fn(&dyn Fn() -> ExitCode) -> Result<Pid>,
-    ) -> Result<Pid> {
+    /// The child calls `prepare` first.
+    fn start(&self, limit: DescriptorLimit, prepare: fn() -> Result<()>) -> Result<Pid> {
         let arguments = pointers(self.arguments);
         let environment = pointers(self.environment);
         // A successful exec closes this pipe; a failed one sends its errno through.
         let (report, reporter) = crate::pipe(Mode::Blocking)?;
-        let child = make_child(&|| {
+        let exec = || {
             let Err(error) =
                 prepare().and_then(|()| self.exec(&arguments, &environment, reporter.fd(), limit));
             let _ = reporter.write(&error.0.to_ne_bytes());
             ExitCode(127)
-        })?;
+        };
+        let child = if kernel::tracer().is_some() {
+            // The child may turn tracing off, which it must not do in memory that is ours too.
+            fork(&exec)?
+        } else {
+            // SAFETY: the child makes only raw syscalls, and resets each signal before unblocking.
+            unsafe { os::process::vfork(&exec) }?
+        };
         drop(reporter);
         let mut error = [0; 4];
         if report.read_waiting(&mut error) != Ok(error.len()) {

@@ -203,7 +203,7 @@ impl Command {
             let arguments = &arguments;
             let environment = &environment;
             command::Command { program, arguments, environment, directory, stdio, own_group: false }
-                .spawn_by_vfork()
+                .spawn_unlisted()
         };
         let name = &self.arguments[0];
         if name.contains(&b'/') {
