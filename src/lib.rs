@@ -9,8 +9,10 @@
 //!
 //! # Features
 //!
+//! rawloop is not on crates.io, so name your copy of it by `path` or `git`:
+//!
 //! ```toml
-//! rawloop = { version = "0.1", default-features = false, features = ["std"] }
+//! rawloop = { path = "../rawloop", default-features = false, features = ["std"] }
 //! ```
 //!
 //! | Feature | What it adds |
@@ -221,7 +223,7 @@
 //!
 //! # Every other dependency must do without `std` too.
 //! [dependencies]
-//! rawloop = { version = "0.1", default-features = false }
+//! rawloop = { path = "../rawloop", default-features = false }
 //!
 //! # Unwinding needs `std`.
 //! [profile.dev]

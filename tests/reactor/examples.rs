@@ -164,7 +164,7 @@ fn the_program_without_std_builds_from_the_front_page_alone() {
         let mut text = block.split_once('\n').unwrap().1.to_owned();
         if name == "Cargo.toml" {
             // It is to use this rawloop, and to be no part of the workspace that it lies in.
-            text = text.replace(r#"version = "0.1""#, &format!("path = {root:?}")) + "[workspace]";
+            text = text.replace("../rawloop", root) + "[workspace]";
         }
         fs::write(package.join(name), text).unwrap();
     }
