@@ -59,6 +59,13 @@ fn the_table_gives_the_figures_and_the_errors() {
 }
 
 #[test]
+fn an_http_server_that_is_sent_lines_gets_advice() {
+    let server = mock::by_lines(|client, _| client.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n"));
+    let row = faulty(&format!("{} --clients 1", server.address));
+    assert_no_score(&row, "give an HTTP server as http://HOST:PORT");
+}
+
+#[test]
 fn refusals_are_counted_once_the_server_has_gone() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

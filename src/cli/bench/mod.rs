@@ -65,7 +65,7 @@ Examples:
   rawloop bench http://127.0.0.1:8000/a.txt -c 100 -d 10s
   rawloop bench 127.0.0.1:6379 --send 'PING\\r\\n' --expect '+PONG\\r\\n'
   rawloop bench localhost:8000/ localhost:8080/ -c 100 --rate 1k,10k,50k --report proxy.html
-  rawloop bench --clients 1000 --active 1%
+  rawloop bench --clients 1000 --active 1% -d 500ms
   rawloop bench --protocol http
   rawloop bench --report tour.html";
 

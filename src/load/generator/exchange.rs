@@ -82,6 +82,7 @@ impl Codec {
         measurement: &mut Measurement,
     ) -> Decoded {
         let count = awaited.end - awaited.start;
+        let is_echo = matches!(self.replies, Expected::Echo);
         let expected = match &mut self.replies {
             Expected::Echo => &self.requests,
             Expected::Bytes(replies) => replies,
@@ -102,8 +103,11 @@ impl Codec {
         } else if same == owed {
             Some(End::unasked(rest))
         } else {
+            let is_http_server = is_echo && rest.starts_with(b"HTTP/1.");
+            let advice =
+                if is_http_server { "; give an HTTP server as http://HOST:PORT" } else { "" };
             Some(End::wrong_reply(format_args!(
-                "byte {} of reply {} differs: {}",
+                "byte {} of reply {} differs: {}{advice}",
                 state.offset + 1,
                 awaited.start - first + replies + 1,
                 expected.contrast(position + same as u64, rest)
