@@ -6,7 +6,27 @@ use std::process::Command;
 
 use crate::support::*;
 
-for_models!(all: an_empty_root_with_stdio_closed_is_enough);
+for_models!(all: an_empty_root_with_stdio_closed_is_enough, no_mapping_has_room_for_a_huge_page);
+
+/// Some systems would put one there, and 2 MiB is several times what a server needs.
+fn no_mapping_has_room_for_a_huge_page(model: &str) {
+    if !has_proc() {
+        return;
+    }
+    let size = |line: &str| {
+        let (start, end) = line.split(' ').next().unwrap().split_once('-').unwrap();
+        u64::from_str_radix(end, 16).unwrap() - u64::from_str_radix(start, 16).unwrap()
+    };
+    let largest_mapping = |_| {
+        let server = Server::echo(model, "");
+        let _client = server.crowd(1);
+        let maps = fs::read_to_string(format!("/proc/{}/maps", server.pid())).unwrap();
+        maps.lines().filter(|line| line.contains(" rw-p ")).map(size).max().unwrap()
+    };
+    // Addresses are random, and once in a while two mappings touch and are merged.
+    let largest = (0..4).map(largest_mapping).min().unwrap();
+    assert!(largest < 2 * 1024 * 1024, "{largest}");
+}
 
 fn an_empty_root_with_stdio_closed_is_enough(model: &str) {
     if !has_namespaces() {

@@ -94,7 +94,11 @@ pub fn shared_counters(count: usize) -> Result<&'static [AtomicU64]> {
 }
 
 /// What our allocator keeps for when the kernel has no more to give.
-pub(crate) const RESERVE_BYTES: usize = 2 * 1024 * 1024;
+///
+/// It shares a mapping with the program's other statics, which must stay under 2 MiB. Where
+/// transparent huge pages are always on, as on Debian, the first touch of a larger one could take
+/// that much at once.
+pub(crate) const RESERVE_BYTES: usize = 1536 * 1024;
 /// It stays zero in a program that has another allocator.
 pub(crate) static RESERVE_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
