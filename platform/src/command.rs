@@ -44,7 +44,12 @@ impl Command<'_> {
     /// <https://man7.org/linux/man-pages/man2/execve.2.html>,
     /// <https://man7.org/linux/man-pages/man2/vfork.2.html>
     pub fn spawn(&self) -> Result<Pid> {
-        children::listed(|| self.spawn_unlisted())
+        self.spawn_under(DescriptorLimit::current()?)
+    }
+
+    /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours.
+    pub fn spawn_under(&self, limit: DescriptorLimit) -> Result<Pid> {
+        children::listed(|| self.start(limit, || Ok(())))
     }
 
     /// Like [`spawn`](Self::spawn), but [`children::living`] need not list the child. That saves
@@ -53,8 +58,8 @@ impl Command<'_> {
         self.start(DescriptorLimit::current()?, || Ok(()))
     }
 
-    /// Like [`spawn`](Self::spawn), but the program gets `limit` instead of ours. On Linux it is
-    /// also killed when the calling thread ends, even by SIGKILL. macOS cannot do that.
+    /// Like [`spawn_under`](Self::spawn_under). On Linux the program is also killed when the
+    /// calling thread ends, even by SIGKILL. macOS cannot do that.
     ///
     /// <https://man7.org/linux/man-pages/man2/PR_SET_PDEATHSIG.2const.html>
     pub fn spawn_dependent(&self, limit: DescriptorLimit) -> Result<Pid> {
