@@ -27,7 +27,7 @@ pub fn serve<P: Protocol>(socket: Stream, context: &mut ThreadContext<P>) {
     context.scratch.flushes_log_first = true;
     match Connection::open(&socket, context) {
         Ok(mut connection) => match drive(&mut connection, &socket, context, None) {
-            // The client has not left. An event loop says nothing of it either.
+            // A stop is not the client leaving, and no event loop tells the protocol of one.
             None if stop::is_requested() => {}
             None => connection.on_close(&socket, context),
             Some((job, input)) => run_job(&socket, job.work, Some(job.permit), &input, context),

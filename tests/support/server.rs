@@ -92,17 +92,20 @@ impl Server {
     }
 
     /// Waits for it to exit with status 0, and for every process that has its output to be gone.
-    /// Gives its last line. A stop does not wait for threads, so their lines do not count.
+    /// Gives its last line. A stop does not wait for threads, so under a model that has them, lines
+    /// about a client's traffic may follow that one.
     #[track_caller]
     pub fn finish(&mut self) -> String {
         eventually("the server exits", || self.process.try_wait().unwrap().is_some());
         eventually("its output ends", || self.readers.iter().all(JoinHandle::is_finished));
         assert_eq!(self.process.wait().unwrap().code(), Some(0));
-        let output = self.output();
-        let is_about_threads =
-            |line: &&str| line.contains("(threads):") || line.contains("(pool):");
-        let from_main_thread = output.lines().rfind(is_about_threads);
-        from_main_thread.or(output.lines().last()).unwrap().into()
+        let has_threads = ["(threads):", "(pool):"].iter().any(|it| self.greeting.contains(it));
+        let is_traffic = |line: &str| {
+            let echo_log = ["Connected to ", "Server received ", "Disconnected from "];
+            let is_access_log = line.contains(" - - [");
+            is_access_log || echo_log.iter().any(|start| line.starts_with(start))
+        };
+        self.output().lines().rfind(|line| !(has_threads && is_traffic(line))).unwrap().into()
     }
 
     /// Sends SIGTERM, then as [`finish`](Self::finish).
